@@ -1,0 +1,1 @@
+"""Wire APIs, prompts and replies. Engines are reached through one small protocol; no Ray."""

@@ -1,0 +1,123 @@
+"""A Chat Completions body as a neutral request."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from callgate_router.apis.body import convert
+from callgate_router.apis.openai.options import Alternatives, Options, TokenCount
+from callgate_router.errors import RequestError, unsupported
+from callgate_router.request import Conversation, PastCall, Request, Turn
+
+
+class Part(Struct):
+    type: str
+    text: str | None = None
+    refusal: str | None = None
+
+
+class CalledFunction(Struct):
+    name: str
+    arguments: str | dict[str, Any] | None = None
+
+
+class ToolCall(Struct):
+    function: CalledFunction
+    id: str | None = None
+
+
+class Message(Struct):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | list[Part] | None = None
+    name: str | None = None
+    reasoning: str | None = None
+    reasoning_content: str | None = None
+    tool_calls: list[ToolCall] | None = None
+    tool_call_id: str | None = None
+
+
+class Function(Struct):
+    name: Annotated[str, Meta(min_length=1)]
+    description: str | None = None
+    parameters: dict[str, Any] | None = None
+    strict: bool | None = None
+
+
+class Tool(Struct):
+    type: Literal["function"]
+    function: Function
+
+
+class ChatBody(Options, kw_only=True):
+    messages: Annotated[list[Message], Meta(min_length=1)]
+    tools: list[dict[str, Any]] | None = None
+    tool_choice: Literal["none", "auto", "required"] | dict[str, Any] | None = None
+    parallel_tool_calls: bool | None = None
+    max_tokens: TokenCount | None = None
+    max_completion_tokens: TokenCount | None = None
+    logprobs: bool | None = None
+    top_logprobs: Alternatives | None = None
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
+    chat_template_kwargs: dict[str, Any] | None = None
+    documents: list[dict[str, Any]] | None = None
+    add_generation_prompt: bool | None = None
+    continue_final_message: bool | None = None
+
+    add_special_tokens: Any = None
+    audio: Any = None
+    chat_template: Any = None
+    echo: Any = None
+    functions: Any = None
+
+    def request(self) -> Request:
+        self.refuse("audio", "echo")
+        if self.top_logprobs and not self.logprobs:
+            raise RequestError("`top_logprobs` needs `logprobs: true`.", "top_logprobs")
+        logprobs = self.top_logprobs or 0 if self.logprobs else None
+        return self.neutral([self.conversation()], self.max_completion_tokens or self.max_tokens, logprobs)
+
+    def conversation(self) -> Conversation:
+        self.refuse("add_special_tokens", "chat_template", "functions")
+        if self.continue_final_message and self.add_generation_prompt:
+            message = "`continue_final_message` and `add_generation_prompt` cannot both be true."
+            raise RequestError(message, "continue_final_message")
+        if any(tool.function.strict for tool in convert(self.tools or [], list[Tool], "tools")):
+            raise unsupported("tools.function.strict")
+        if self.tool_choice not in (None, "none", "auto"):
+            raise unsupported("tool_choice")
+        return Conversation(
+            [_turn(message, f"messages[{index}]") for index, message in enumerate(self.messages)],
+            self.tools or [],
+            "none" if self.tool_choice == "none" else "auto",
+            self.parallel_tool_calls is not False,
+            self.reasoning_effort,
+            ({"documents": self.documents} if self.documents else {}) | (self.chat_template_kwargs or {}),
+            self.add_generation_prompt is not False and not self.continue_final_message,
+            bool(self.continue_final_message),
+        )
+
+
+def _turn(message: Message, place: str) -> Turn:
+    if message.content is None and message.role not in ("assistant", "tool"):
+        raise RequestError(f"`{place}.content` is required.", f"{place}.content", code="missing_required_parameter")
+    content = message.content or ""
+    if not isinstance(content, str):
+        content = "\n".join(_text(part, f"{place}.content[{index}]") for index, part in enumerate(content))
+    reasoning = message.reasoning or message.reasoning_content or ""
+    calls = tuple(map(_call, message.tool_calls or ()))
+    return Turn(message.role, content, reasoning, calls, message.tool_call_id, message.name)
+
+
+def _text(part: Part, place: str) -> str:
+    text = part.refusal if part.type == "refusal" else part.text
+    if text is None:
+        raise RequestError(f"`{place}` has type {part.type[:40]!r} and no text. Only text is supported.", place)
+    return text
+
+
+def _call(call: ToolCall) -> PastCall:
+    arguments = call.function.arguments or ""
+    if not isinstance(arguments, str):
+        arguments = msgspec.json.encode(arguments).decode()
+    return PastCall(call.id or "", call.function.name, arguments)

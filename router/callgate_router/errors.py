@@ -1,0 +1,36 @@
+"""The two ways in which Callgate says no: to a request, and to an operator's configuration."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class RequestError(Exception):
+    """A request failed. Each API writes this in its own shape."""
+
+    def __init__(self, message: str, param: str | None = None, status: int = 400, code: str | None = None) -> None:
+        super().__init__(message, param, status, code)  # So that it survives the way back from an engine.
+        self.message = message
+        self.param = param
+        self.status = status
+        self.code = code
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def unsupported(param: str, by: str = "Callgate") -> RequestError:
+    return RequestError(f"`{param}` is not supported by {by}.", param, code="unsupported_parameter")
+
+
+def unavailable(message: str) -> RequestError:
+    return RequestError(message, status=503, code="engine_unavailable")
+
+
+class ConfigError(ValueError):
+    """The operator asked for something that cannot be served."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The end of a sentence about an unknown word, naming the nearest known one."""
+    nearest = get_close_matches(word, list(known), n=1, cutoff=0.5)
+    return f"; did you mean {nearest[0]!r}?" if nearest else ""

@@ -1,0 +1,39 @@
+"""The events of a reply: the parser's, and those that only the router can know."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from callgate_parsers.events import Event
+
+
+class ScoredToken(Struct, frozen=True):
+    piece: bytes
+    logprob: float
+    alternatives: "tuple[ScoredToken, ...]" = ()
+
+    @property
+    def spelling(self) -> str:
+        return self.piece.decode(errors="backslashreplace")
+
+
+class Logprobs(Struct, frozen=True):
+    """Comes before the events that these tokens gave."""
+
+    tokens: list[ScoredToken]
+
+
+class Finish(Struct, frozen=True):
+    """The last event of a choice. "calls" means that there are calls and that every one is complete."""
+
+    reason: Literal["end", "calls", "length", "stop_string"]
+    stop_string: str | None = None
+
+
+ReplyEvent = Event | Logprobs | Finish
+
+
+class Usage(Struct, frozen=True):
+    prompt_tokens: int
+    cached_tokens: int
+    output_tokens: int

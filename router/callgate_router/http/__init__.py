@@ -1,0 +1,1 @@
+"""The HTTP server side: routes, keys and responses."""

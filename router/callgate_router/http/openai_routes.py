@@ -1,0 +1,76 @@
+"""OpenAI's routes, and vLLM's two for the tokenizer."""
+
+import time
+
+import msgspec
+from starlette.requests import Request
+from starlette.responses import Response
+
+from callgate_router.apis.body import decode
+from callgate_router.apis.openai.chat_request import ChatBody
+from callgate_router.apis.openai.chat_wire import ChatWire
+from callgate_router.apis.openai.completions import CompletionBody, CompletionWire
+from callgate_router.apis.openai.envelope import Json
+from callgate_router.apis.openai.tokens import DetokenizeBody, TokenizeBody
+from callgate_router.http.incoming import read_body
+from callgate_router.http.response import ReplyResponse
+from callgate_router.router import Router
+
+
+class OpenAIRoutes:
+    def __init__(self, router: Router) -> None:
+        self._router = router
+        self._created = int(time.time())
+        self.table = (
+            ("POST", "/v1/chat/completions", self.chat),
+            ("POST", "/v1/completions", self.complete),
+            ("GET", "/v1/models", self.models),
+            ("GET", "/v1/models/{name:path}", self.model),
+            ("POST", "/tokenize", self.tokenize),
+            ("POST", "/detokenize", self.detokenize),
+        )
+
+    async def chat(self, request: Request) -> Response:
+        body = decode(await read_body(request), ChatBody)
+        model = self._router.model(body.model)
+        return ReplyResponse(self._router.reply(body.request()), ChatWire(body, body.model or model.config.name))
+
+    async def complete(self, request: Request) -> Response:
+        body = decode(await read_body(request), CompletionBody)
+        model = self._router.model(body.model)
+        reply = self._router.reply(body.request())
+        return ReplyResponse(reply, CompletionWire(body, body.model or model.config.name, model.tokenizer.decode))
+
+    async def models(self, request: Request) -> Response:
+        return _json({"object": "list", "data": [self._card(name) for name in self._router.models]})
+
+    async def model(self, request: Request) -> Response:
+        return _json(self._card(request.path_params["name"]))
+
+    async def tokenize(self, request: Request) -> Response:
+        raw = await read_body(request)
+        body = decode(raw, TokenizeBody)
+        model = self._router.model(body.model)
+        ids = model.encode(body.neutral(raw))
+        spellings = model.tokenizer.spellings(ids) if body.return_token_strs else None
+        return _json({"count": len(ids), "max_model_len": model.context_length, "tokens": ids, "token_strs": spellings})
+
+    async def detokenize(self, request: Request) -> Response:
+        body = decode(await read_body(request), DetokenizeBody)
+        model = self._router.model(body.model)
+        model.check_ids(body.tokens, "tokens")
+        return _json({"prompt": model.tokenizer.decode(body.tokens)})
+
+    def _card(self, name: str) -> Json:
+        length = self._router.model(name).context_length
+        return {
+            "id": name,
+            "object": "model",
+            "created": self._created,
+            "owned_by": "callgate",
+            "max_model_len": length,
+        }
+
+
+def _json(content: Json) -> Response:
+    return Response(msgspec.json.encode(content), media_type="application/json")

@@ -1,0 +1,1 @@
+"""From a neutral request to token ids."""

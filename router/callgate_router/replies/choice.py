@@ -1,0 +1,92 @@
+"""One generated sequence, on its way from token ids to events."""
+
+from callgate_parsers.events import CallEnd, Event, Text
+from callgate_parsers.parser import Parser
+from callgate_router.engine import Generation, Logprob, Output
+from callgate_router.events import Finish, Logprobs, ReplyEvent, ScoredToken
+from callgate_router.replies.detokenizer import Detokenizer
+from callgate_router.replies.stops import StopStrings
+from callgate_router.request import Decoding
+
+_LOWEST_LOGPROB = -9999.0  # OpenAI's stand-in for minus infinity, which JSON lacks.
+
+
+class Verbatim:
+    """The parser of a plain completion."""
+
+    def feed(self, text: str) -> list[Event]:
+        return [Text(text)] if text else []
+
+    def finish(self, cut: bool = False) -> list[Event]:
+        return []
+
+
+class Choice:
+    def __init__(
+        self,
+        generation: Generation,
+        decoding: Decoding,
+        detokenizer: Detokenizer,
+        parser: Parser | None = None,
+        single_call: bool = False,
+    ) -> None:
+        self.generation = generation
+        self.output_tokens = 0
+        self.cached_tokens = 0
+        self.finish: Finish | None = None
+        self._detokenizer = detokenizer
+        self._stops = StopStrings(decoding.stop, decoding.include_stop) if decoding.stop else None
+        self._parser = parser or Verbatim()
+        self._single_call = single_call
+        self._calls: list[CallEnd] = []
+
+    def advance(self, output: Output) -> list[ReplyEvent]:
+        """The events of one step. Tokens are taken one by one, so that no result depends on their grouping."""
+        self.cached_tokens = output.cached_tokens or self.cached_tokens
+        events: list[ReplyEvent] = []
+        tokens = output.tokens[:-1] if output.finish == "stop" else output.tokens
+        for place, token in enumerate(tokens):
+            self.output_tokens += 1
+            if output.logprobs:
+                events.append(Logprobs([self._scored(token, output.logprobs[place])]))
+            self._add(self._detokenizer.add(token), events)
+            if self.finish:
+                return events
+        if output.finish:
+            self.output_tokens += len(output.tokens) - len(tokens)
+            self._end(Finish("end" if output.finish == "stop" else "length"), events)
+        return events
+
+    def _add(self, text: str, events: list[ReplyEvent]) -> None:
+        stops = self._stops
+        if stops and self.output_tokens > self.generation.sampling.min_tokens:
+            text = stops.add(text)
+        self._pass_on(self._parser.feed(text), events)
+        if stops and stops.found and not self.finish:
+            self._end(Finish("stop_string", stops.found), events)
+
+    def _pass_on(self, parsed: list[Event], events: list[ReplyEvent]) -> None:
+        for event in parsed:
+            events.append(event)
+            if type(event) is CallEnd:
+                self._calls.append(event)
+                if self._single_call and event.complete:
+                    self._close(Finish("end"), events)
+                    return
+
+    def _end(self, finish: Finish, events: list[ReplyEvent]) -> None:
+        parsed = self._parser.feed(self._stops.held) if self._stops else []
+        self._pass_on(parsed + self._parser.finish(cut=finish.reason != "end"), events)
+        if not self.finish:
+            self._close(finish, events)
+
+    def _close(self, finish: Finish, events: list[ReplyEvent]) -> None:
+        if finish.reason != "length" and self._calls and all(call.complete for call in self._calls):
+            finish = Finish("calls")
+        self.finish = finish
+        events.append(finish)
+
+    def _scored(self, token: int, logprob: Logprob) -> ScoredToken:
+        pieces = self._detokenizer.pieces
+        others = tuple(ScoredToken(pieces[id], max(value, _LOWEST_LOGPROB)) for id, value in logprob.alternatives)
+        return ScoredToken(pieces[token], max(logprob.value, _LOWEST_LOGPROB), others)

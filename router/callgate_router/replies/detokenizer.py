@@ -1,0 +1,29 @@
+"""Token ids to text, one at a time."""
+
+import codecs
+
+from callgate_router.prompts.tokenizer import Tokenizer
+
+
+class Detokenizer:
+    """A character that is split between tokens comes out whole with its last byte, or never."""
+
+    def __init__(self, tokenizer: Tokenizer, hidden: frozenset[int], continues: bool) -> None:
+        self.pieces = tokenizer.pieces
+        self._tokenizer = tokenizer
+        self._hidden = hidden
+        self._at_start = not continues
+        self._undecoded = b""
+
+    def add(self, token: int) -> str:
+        if token in self._hidden:
+            return ""
+        data = self._undecoded + self.pieces[token]
+        if self._at_start:
+            self._at_start = False
+            # SentencePiece begins every text with a space that is not part of it.
+            if data.startswith(b" ") and self._tokenizer.decode([token]).encode() == data[1:]:
+                data = data[1:]
+        text, used = codecs.utf_8_decode(data, "replace", False)
+        self._undecoded = data[used:]
+        return text

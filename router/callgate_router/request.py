@@ -1,0 +1,58 @@
+"""The neutral request, into which every API's body is translated."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+
+class PastCall(Struct, frozen=True):
+    id: str
+    name: str
+    arguments: str
+
+
+class Turn(Struct, frozen=True):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str = ""
+    reasoning: str = ""
+    calls: tuple[PastCall, ...] = ()
+    call_id: str | None = None  # The call that a tool turn answers.
+    name: str | None = None
+
+
+class Conversation(Struct, frozen=True):
+    turns: list[Turn]
+    tools: list[dict[str, Any]] = []  # In Chat Completions' shape and the client's key order, as templates expect.
+    tool_choice: Literal["none", "auto"] = "auto"
+    parallel_calls: bool = True
+    reasoning_effort: str | None = None
+    template_arguments: dict[str, Any] = {}
+    add_generation_prompt: bool = True
+    continue_final_message: bool = False
+
+
+class RawPrompt(Struct, frozen=True):
+    """A prompt that passes through no template, and whose reply is not parsed."""
+
+    content: str | list[int]
+    add_special_tokens: bool = True
+
+
+Prompt = Conversation | RawPrompt
+
+
+class Decoding(Struct, frozen=True):
+    """How tokens become text."""
+
+    stop: tuple[str, ...] = ()
+    include_stop: bool = False
+    skip_special_tokens: bool = True
+
+
+class Request(Struct, frozen=True):
+    model: str | None  # None: the only model served.
+    prompts: list[Prompt]
+    sampling: dict[str, Any] = {}  # The fields of `Sampling` that the client set. The model gives the rest.
+    decoding: Decoding = Decoding()
+    n: int = 1
+    cache_salt: str | None = None
