@@ -1,0 +1,29 @@
+"""The `callgate` command."""
+
+import argparse
+import sys
+from importlib.metadata import version
+
+from callgate import serve_command
+from callgate_router.errors import ConfigError, suggest
+
+_COMMANDS = {"serve": serve_command}
+
+
+def main(argv: list[str] | None = None) -> int:
+    words = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(prog="callgate", description="Serve open language models to agents.")
+    parser.add_argument("--version", action="version", version=version("callgate"))
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, module in _COMMANDS.items():
+        commands.add_parser(name, help=module.SUMMARY)
+    if not words or words[0].startswith("-"):
+        parser.parse_args(words)
+    if words[0] not in _COMMANDS:
+        parser.error(f"unknown command {words[0]!r}{suggest(words[0], _COMMANDS)}")
+    try:
+        status: int = _COMMANDS[words[0]].run(words[1:])
+    except ConfigError as error:
+        print(f"callgate: {error}", file=sys.stderr)
+        return 2
+    return status

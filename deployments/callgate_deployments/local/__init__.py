@@ -1,0 +1,1 @@
+"""`callgate serve`: a private Ray cluster on this machine."""

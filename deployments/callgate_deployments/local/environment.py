@@ -1,0 +1,70 @@
+"""The environment of a private Ray cluster, which contacts nothing but the model hub."""
+
+import os
+import secrets
+import site
+import socket
+from contextlib import ExitStack
+from pathlib import Path
+
+# These are not stable API of Serve, which is why Ray's minor version is pinned. The product works without them.
+FAST_PATH = {
+    "RAY_SERVE_THROUGHPUT_OPTIMIZED": "1",
+    "RAY_SERVE_ENABLE_HA_PROXY": "1",
+    "RAY_SERVE_HAPROXY_NBTHREAD": "1",
+    "RAY_worker_niceness": "0",
+}
+_HAPROXY_FILES = {  # Serve puts a node's id into each path, and a socket's path can have only 97 characters.
+    "CONFIG_FILE_LOC": "haproxy.cfg",
+    "SERVER_STATE_FILE": "state",
+    "SOCKET_PATH": "admin",
+    "EXPORTER_SOCKET_PATH": "exporter",
+    "METRICS_SOCKET_PATH": "metrics",
+}
+_PORTS = (
+    "AUTOSCALER_METRIC_PORT",
+    "DASHBOARD_METRIC_PORT",
+    "RAY_SERVE_HAPROXY_METRICS_PORT",
+    "RAY_SERVE_HAPROXY_STATS_PORT",
+    "RAY_SERVE_FALLBACK_PROXY_HTTP_PORT",
+)
+
+
+def private_environment(folder: Path) -> dict[str, str]:
+    """The caller's variables, with what keeps Ray on this machine and apart from other clusters on it."""
+    # Without this file in its home, Ray asks cloud metadata addresses where it runs, even with statistics off.
+    (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
+    (folder / ".ray").mkdir()
+    (folder / ".ray" / "auth_token").write_text(secrets.token_hex(32))
+    home = Path.home()
+    defaults = FAST_PATH | {
+        # What would otherwise move with HOME.
+        "XDG_CACHE_HOME": str(home / ".cache"),
+        "XDG_CONFIG_HOME": str(home / ".config"),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "TRITON_HOME": str(home),
+        "FLASHINFER_WORKSPACE_BASE": str(home),
+        "VLLM_HOST_IP": "127.0.0.1",
+        "VLLM_CPU_OMP_THREADS_BIND": "nobind",  # The default wants a NUMA node for each worker.
+        "VLLM_LOGGING_LEVEL": "WARNING",
+        "GLOO_SOCKET_IFNAME": socket.if_indextoname(1),
+        "PYTHONWARNINGS": "ignore::DeprecationWarning",
+        "TRANSFORMERS_NO_ADVISORY_WARNINGS": "1",
+    }
+    private = {
+        "HOME": str(folder),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "VLLM_NO_USAGE_STATS": "1",
+        "HF_HUB_DISABLE_TELEMETRY": "1",
+        "RAY_SERVE_HAPROXY_SERVER_STATE_BASE": str(folder),
+        **{f"RAY_SERVE_HAPROXY_{name}": str(folder / file) for name, file in _HAPROXY_FILES.items()},
+        **{name: str(port) for name, port in zip(_PORTS, free_ports(len(_PORTS)), strict=True)},
+    }
+    return defaults | dict(os.environ) | private
+
+
+def free_ports(count: int) -> list[int]:
+    with ExitStack() as sockets:
+        return [sockets.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]

@@ -1,0 +1,43 @@
+"""All that can fail before any weights load, the quickest first."""
+
+import os
+
+from ray._private.accelerators import get_accelerator_manager_for_resource
+
+from callgate_deployments.engines import engine_class
+from callgate_deployments.engines.choice import with_engine
+from callgate_router.checkpoint import locate
+from callgate_router.config.schema import Config, ModelConfig
+from callgate_router.errors import ConfigError
+from callgate_router.model import Model
+
+
+def preflight(config: Config) -> Config:
+    """Check the configuration, download what it names, and return it with every engine chosen."""
+    gpus = _gpu_count()
+    models = tuple(with_engine(model, gpus > 0) for model in config.models)
+    for model in models:
+        engine_class(model).check_config(model)
+    needed = sum((model.gpus_per_worker or 0) * model.workers * max(model.replicas.min, 1) for model in models)
+    if needed > gpus:
+        raise ConfigError(f"the models need {needed:g} GPUs, and this machine has {gpus}")
+    for model in models:
+        print(f"Reading the tokenizer and template of {model.model}")
+        Model(model)
+    for model in filter(_downloads_weights, models):
+        print(f"Fetching the weights of {model.model}")
+        locate(model.model, model.revision, ["*.safetensors"])
+    return config.model_copy(update={"models": models})
+
+
+def _gpu_count() -> int:
+    accelerator = get_accelerator_manager_for_resource("GPU")
+    count: int = accelerator.get_current_node_num_accelerators()
+    visible = accelerator.get_current_process_visible_accelerator_ids()
+    return count if visible is None else min(count, len(visible))
+
+
+def _downloads_weights(model: ModelConfig) -> bool:
+    """Whether the engine would fetch the usual files to the usual place, where nobody would see its progress."""
+    unusual = model.engine_args.keys() & {"load_format", "download_dir"}
+    return model.engine != "replay" and not unusual and not os.path.isdir(model.model)
