@@ -34,8 +34,10 @@ def private_environment(folder: Path) -> dict[str, str]:
     """The caller's variables, with what keeps Ray on this machine and apart from other clusters on it."""
     # Without this file in its home, Ray asks cloud metadata addresses where it runs, even with statistics off.
     (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
-    (folder / ".ray").mkdir()
-    (folder / ".ray" / "auth_token").write_text(secrets.token_hex(32))
+    token = folder / ".ray" / "auth_token"
+    token.parent.mkdir(mode=0o700)
+    token.touch(mode=0o600)
+    token.write_text(secrets.token_hex(32))
     home = Path.home()
     defaults = FAST_PATH | {
         # What would otherwise move with HOME.

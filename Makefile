@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV ?= .venv
+MODEL ?= ibm-granite/granite-4.0-350m
+export PATH := $(abspath $(VENV))/bin:$(PATH)
+
+.PHONY: run test quick lint vllm-cpu bench models
+
+run: $(VENV)/.installed ## Serve MODEL. ARGS are flags of `callgate serve`.
+	@exec $(VENV)/bin/callgate serve $(MODEL) $(ARGS)
+
+test: models ## Every test. Those that need vLLM skip until `make vllm-cpu` has run.
+	scripts/loopback pytest $(ARGS)
+
+quick: models ## The tests that start no cluster and load no weights.
+	scripts/loopback pytest -m "not slow" $(ARGS)
+
+lint: $(VENV)/.developing
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+vllm-cpu: $(VENV)/.vllm-cpu ## Compile vLLM for this x86 CPU: about 10 minutes, once.
+
+bench: vllm-cpu models
+	scripts/loopback python benchmarks/frontend/compare.py $(ARGS)
+
+models: $(VENV)/.developing
+	$(VENV)/bin/python -m tests.models
+
+# torch is pinned to the release that scripts/build-vllm-cpu compiles against.
+$(VENV)/.installed: pyproject.toml
+	test -d $(VENV) || $(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/python -m pip install --quiet 'pip>=25.1'
+	$(VENV)/bin/python -m pip install torch==2.13.0 --editable '.[cpu]'
+	touch $@
+
+$(VENV)/.developing: $(VENV)/.installed
+	$(VENV)/bin/python -m pip install --quiet --group dev
+	touch $@
+
+$(VENV)/.vllm-cpu: scripts/build-vllm-cpu | $(VENV)/.developing
+	JOBS=$${JOBS:-2} scripts/build-vllm-cpu $(VENV)
+	touch $@

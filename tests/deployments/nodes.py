@@ -1,0 +1,74 @@
+"""A local Ray cluster of several nodes, started and driven with Ray's own commands."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from callgate_deployments.local.environment import FAST_PATH, free_ports, private_environment
+from tests.servers import Client, wait_for
+
+BIN = Path(sys.executable).parent
+
+
+class Nodes:
+    """It has none of Serve's fast settings, so it also shows that Callgate works without HAProxy."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.processes = []
+        gcs, dashboard, self.port = free_ports(3)
+        self.address, self.dashboard = f"127.0.0.1:{gcs}", f"http://127.0.0.1:{dashboard}"
+        self.environment = {key: value for key, value in private_environment(folder).items() if key not in FAST_PATH}
+        self._start("--head", f"--port={gcs}", f"--dashboard-port={dashboard}", f"--temp-dir={folder}", "--num-cpus=0")
+
+    def add(self, gpus=0, accelerator=None):
+        resources = json.dumps({f"accelerator_type:{accelerator}": 1} if accelerator else {})
+        self._start(f"--address={self.address}", "--num-cpus=2", f"--num-gpus={gpus}", f"--resources={resources}")
+
+    def _start(self, *flags):
+        log = self.folder / f"node{len(self.processes)}.log"
+        lowest = 20_000 + 500 * len(self.processes)
+        ports = [f"--min-worker-port={lowest}", f"--max-worker-port={lowest + 499}", "--dashboard-agent-listen-port=0"]
+        command = [BIN / "ray", "start", "--block", "--disable-usage-stats", "--object-store-memory=100000000"]
+        with log.open("w") as file:
+            process = psutil.Popen([*command, *ports, *flags], env=self.environment, stdout=file, stderr=file)
+        self.processes.append(process)
+        wait_for(lambda: "Ray runtime started" in log.read_text() or process.poll() is not None, 120)
+        assert process.poll() is None, log.read_text()
+
+    def run(self, program, *words):
+        result = subprocess.run([BIN / program, *words], env=self.environment, capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    def deploy(self, args):
+        hook = {"worker_process_setup_hook": "callgate_deployments.local.loopback.bind_to_loopback"}
+        application = {"name": "callgate", "import_path": "callgate:build_app", "args": args, "runtime_env": hook}
+        options = {"proxy_location": "HeadOnly", "http_options": {"host": "127.0.0.1", "port": self.port}}
+        (self.folder / "serve.yaml").write_text(json.dumps(options | {"applications": [application]}))
+        self.run("serve", "deploy", self.folder / "serve.yaml", "--address", self.dashboard)
+        client = Client(self.port)
+        wait_for(client.healthy, 300)
+        return client
+
+    def list(self, kind):
+        return json.loads(self.run("ray", "list", kind, "--detail", "--format=json", "--address", self.dashboard))
+
+
+@contextmanager
+def nodes():
+    with tempfile.TemporaryDirectory(prefix="nodes-", dir="/tmp", ignore_cleanup_errors=True) as folder:
+        cluster = Nodes(Path(folder))
+        try:
+            yield cluster
+        finally:
+            started = [each for node in cluster.processes for each in (node, *node.children(recursive=True))]
+            for process in started:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+            psutil.wait_procs(started, 10)

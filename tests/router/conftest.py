@@ -1,0 +1,28 @@
+import pytest
+
+from tests.models import GRANITE
+from tests.samples import hermes, write_script
+from tests.servers import router
+
+SCRIPT = {
+    "#hello": "Hello there, world. The end.",
+    "#unicode": "東京 🌧️ 𝄞 café",
+    "#special": "a<|start_of_role|>b",
+    "#call": hermes("get_weather", city="Paris"),
+    "#two": "Let me look.\n" + hermes("get_weather", city="Paris") + "\n" + hermes("get_time"),
+    "#broken": '<tool_call>\n{"name": "get_weather", "arguments": {"city": Paris}}\n</tool_call>',
+    "#long": "word " * 3000,
+}
+
+
+@pytest.fixture(scope="session")
+def replayed(tmp_path_factory):
+    """The keys of a model that plays SCRIPT."""
+    script = write_script(tmp_path_factory.mktemp("replay") / "script.jsonl", SCRIPT)
+    return {"name": "m", "model": GRANITE, "engine": "replay", "replay": script, "replay_step_ms": 0}
+
+
+@pytest.fixture(scope="session")
+def server(replayed):
+    with router(replayed | {"aliases": ["org/alias"], "engine_args": {"max_model_len": 4096}}) as client:
+        yield client

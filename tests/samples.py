@@ -1,0 +1,26 @@
+"""Tools, messages and model outputs that many tests share."""
+
+import json
+
+
+def tool(name, required=(), **properties):
+    schema = {"type": "object", "properties": properties, "required": list(required)}
+    return {"type": "function", "function": {"name": name, "description": f"Run {name}.", "parameters": schema}}
+
+
+WEATHER = tool("get_weather", ["city"], city={"type": "string"})
+TIME = tool("get_time")
+TOOLS = [WEATHER, TIME]
+
+
+def user(text):
+    return [{"role": "user", "content": text}]
+
+
+def hermes(name, **arguments):
+    return f"<tool_call>\n{json.dumps({'name': name, 'arguments': arguments}, ensure_ascii=False)}\n</tool_call>"
+
+
+def write_script(path, script):
+    path.write_text("".join(json.dumps({"match": match, "text": text}) + "\n" for match, text in script.items()))
+    return str(path)
