@@ -43,8 +43,8 @@ def test_flags_mean_what_they_mean_to_vllm(line, expected):
 def test_engine_flags_reach_vllm_with_their_types():
     from callgate_deployments.engines.vllm_arguments import vllm_arguments
 
-    line = "a --engine vllm -tp 2 --max-num-batched-tokens 1k --no-enable-prefix-caching -cc.mode 0 --disable-log-stats"
-    model = model_of(line)
+    line = "--engine vllm -tp 2 --max-num-batched-tokens 1k --no-enable-prefix-caching -cc.mode 0 --disable-log-stats"
+    model = model_of(f"{SMOLLM} {line}")
     arguments = vllm_arguments(with_engine(model, has_gpus=False))
     assert (arguments.max_num_batched_tokens, arguments.enable_prefix_caching) == (1000, False)
     assert (arguments.compilation_config.mode, arguments.disable_log_stats) == (0, True)
@@ -55,7 +55,7 @@ def test_engine_flags_reach_vllm_with_their_types():
 def fail(line):
     result = subprocess.run([sys.executable, "-m", "callgate", *shlex.split(line)], capture_output=True, text=True)
     assert result.returncode == 2
-    assert "Traceback" not in result.stderr
+    assert result.stderr.splitlines()[-1].startswith("callgate")  # Not the end of a traceback.
     assert "Starting Ray" not in result.stdout
     return result.stderr
 

@@ -1,4 +1,4 @@
-"""A local Ray cluster of several nodes, started and driven with Ray's own commands."""
+"""A local Ray cluster of several nodes, driven with Ray's own commands."""
 
 import json
 import subprocess
@@ -24,19 +24,26 @@ class Nodes:
         gcs, dashboard, self.port = free_ports(3)
         self.address, self.dashboard = f"127.0.0.1:{gcs}", f"http://127.0.0.1:{dashboard}"
         self.environment = {key: value for key, value in private_environment(folder).items() if key not in FAST_PATH}
-        self._start("--head", f"--port={gcs}", f"--dashboard-port={dashboard}", f"--temp-dir={folder}", "--num-cpus=0")
+        self._head = (f"--port={gcs}", f"--dashboard-port={dashboard}", f"--temp-dir={folder}", "--num-cpus=0")
+
+    def start(self):
+        flags = [
+            "--block",
+            "--disable-usage-stats",
+            "--object-store-memory=100000000",
+            "--dashboard-agent-listen-port=0",
+        ]
+        self._start(BIN / "ray", "start", "--head", *flags, *self._head)
 
     def add(self, gpus=0, accelerator=None):
-        resources = json.dumps({f"accelerator_type:{accelerator}": 1} if accelerator else {})
-        self._start(f"--address={self.address}", "--num-cpus=2", f"--num-gpus={gpus}", f"--resources={resources}")
+        resources = {f"accelerator_type:{accelerator}": 1} if accelerator else {}
+        node = {"gcs_address": self.address, "num_cpus": 2, "num_gpus": gpus, "resources": resources}
+        self._start(sys.executable, "-P", Path(__file__).with_name("worker_node.py"), json.dumps(node))
 
-    def _start(self, *flags):
+    def _start(self, *command):
         log = self.folder / f"node{len(self.processes)}.log"
-        lowest = 20_000 + 500 * len(self.processes)
-        ports = [f"--min-worker-port={lowest}", f"--max-worker-port={lowest + 499}", "--dashboard-agent-listen-port=0"]
-        command = [BIN / "ray", "start", "--block", "--disable-usage-stats", "--object-store-memory=100000000"]
         with log.open("w") as file:
-            process = psutil.Popen([*command, *ports, *flags], env=self.environment, stdout=file, stderr=file)
+            process = psutil.Popen(command, env=self.environment, stdout=file, stderr=file)
         self.processes.append(process)
         wait_for(lambda: "Ray runtime started" in log.read_text() or process.poll() is not None, 120)
         assert process.poll() is None, log.read_text()
@@ -47,7 +54,7 @@ class Nodes:
         return result.stdout
 
     def deploy(self, args):
-        hook = {"worker_process_setup_hook": "callgate_deployments.local.loopback.bind_to_loopback"}
+        hook = {"worker_process_setup_hook": "callgate_deployments.local.worker_setup.adjust_serve"}
         application = {"name": "callgate", "import_path": "callgate:build_app", "args": args, "runtime_env": hook}
         options = {"proxy_location": "HeadOnly", "http_options": {"host": "127.0.0.1", "port": self.port}}
         (self.folder / "serve.yaml").write_text(json.dumps(options | {"applications": [application]}))
@@ -65,9 +72,11 @@ def nodes():
     with tempfile.TemporaryDirectory(prefix="nodes-", dir="/tmp", ignore_cleanup_errors=True) as folder:
         cluster = Nodes(Path(folder))
         try:
+            cluster.start()
             yield cluster
         finally:
-            started = [each for node in cluster.processes for each in (node, *node.children(recursive=True))]
+            running = [node for node in cluster.processes if node.poll() is None]
+            started = [each for node in running for each in (node, *node.children(recursive=True))]
             for process in started:
                 with suppress(psutil.NoSuchProcess):
                     process.kill()

@@ -77,7 +77,7 @@ def _start_ray(config: Config, folder: str) -> None:
         logging_level=logging.WARNING,
         runtime_env={
             "env_vars": {"OMP_NUM_THREADS": threads},
-            "worker_process_setup_hook": "callgate_deployments.local.loopback.bind_to_loopback",
+            "worker_process_setup_hook": "callgate_deployments.local.worker_setup.adjust_serve",
         },
         _temp_dir=folder,
     )

@@ -9,9 +9,16 @@ from pathlib import Path
 
 # These are not stable API of Serve, which is why Ray's minor version is pinned. The product works without them.
 FAST_PATH = {
-    "RAY_SERVE_THROUGHPUT_OPTIMIZED": "1",
+    # What RAY_SERVE_THROUGHPUT_OPTIMIZED sets, less its banner.
+    "RAY_SERVE_FREEZE_GC_ON_STARTUP": "1",
+    "RAY_SERVE_LOG_TO_STDERR": "0",
+    "RAY_SERVE_REQUEST_PATH_LOG_BUFFER_SIZE": "1000",
+    "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
+    "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
+    "RAY_SERVE_USE_GRPC_BY_DEFAULT": "1",
     "RAY_SERVE_ENABLE_HA_PROXY": "1",
     "RAY_SERVE_HAPROXY_NBTHREAD": "1",
+    "RAY_SERVE_HAPROXY_HARD_STOP_AFTER_S": "3600",  # Scaling routers reloads HAProxy. Older streams must outlive that.
     "RAY_worker_niceness": "0",
 }
 _HAPROXY_FILES = {  # Serve puts a node's id into each path, and a socket's path can have only 97 characters.

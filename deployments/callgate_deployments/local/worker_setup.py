@@ -1,10 +1,17 @@
-"""Moves to loopback the ports that Serve opens on every interface and has no setting for."""
+"""Changes to Serve for which it has no setting."""
 
 from functools import partial
 from typing import Any
 
+_HAPROXY_EDITS = {
+    "bind :": "bind 127.0.0.1:",
+    "bind *:": "bind 127.0.0.1:",
+    # Once it has spliced a body, HAProxy 2.8 no longer notices that the client has left.
+    "option splice-request": "",
+}
 
-def bind_to_loopback() -> None:
+
+def adjust_serve() -> None:
     """Runs first in each worker process. A replica's gRPC port unpickles what it is sent, so it must not be public."""
     from ray.serve._private import haproxy, replica
 
@@ -15,5 +22,5 @@ def bind_to_loopback() -> None:
 
     replica.add_port_to_grpc_server = add_loopback_port
     haproxy.start_metrics_wsgi_server = partial(haproxy.start_metrics_wsgi_server, addr="127.0.0.1")
-    for public in ("bind :", "bind *:"):
-        haproxy.HAPROXY_CONFIG_TEMPLATE = haproxy.HAPROXY_CONFIG_TEMPLATE.replace(public, "bind 127.0.0.1:")
+    for old, new in _HAPROXY_EDITS.items():
+        haproxy.HAPROXY_CONFIG_TEMPLATE = haproxy.HAPROXY_CONFIG_TEMPLATE.replace(old, new)
