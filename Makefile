@@ -39,6 +39,6 @@ $(VENV)/.developing: $(VENV)/.installed
 	$(VENV)/bin/python -m pip install --quiet --group dev
 	touch $@
 
-$(VENV)/.vllm-cpu: scripts/build-vllm-cpu | $(VENV)/.developing
+$(VENV)/.vllm-cpu: scripts/build-vllm-cpu $(VENV)/.developing
 	JOBS=$${JOBS:-2} scripts/build-vllm-cpu $(VENV)
 	touch $@

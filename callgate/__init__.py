@@ -1,24 +1,44 @@
 """Callgate's Python API. Importing it loads neither Ray nor torch."""
 
 from callgate.application import build_app
+from callgate_parsers.bodies.gemma_call import GemmaCall
+from callgate_parsers.bodies.json_call import JsonCall
+from callgate_parsers.bodies.named_json import NamedJson
+from callgate_parsers.bodies.python_call import PythonCall
+from callgate_parsers.bodies.tag import Tag
+from callgate_parsers.bodies.tagged import Tagged
+from callgate_parsers.derive.study import detect_format
 from callgate_parsers.events import Call, CallArguments, CallEnd, CallStart, Event, Message, Reasoning, Text, collect
 from callgate_parsers.format import Format, FormatError
 from callgate_parsers.parser import Parser
-from callgate_parsers.presets import get_format
+from callgate_parsers.registry import format_names, get_format, register_format
+from callgate_parsers.syntax import CallSyntax, Envelope, ReasoningSyntax
 
 __all__ = [
     "Call",
     "CallArguments",
     "CallEnd",
     "CallStart",
+    "CallSyntax",
+    "Envelope",
     "Event",
     "Format",
     "FormatError",
+    "GemmaCall",
+    "JsonCall",
     "Message",
+    "NamedJson",
     "Parser",
+    "PythonCall",
     "Reasoning",
+    "ReasoningSyntax",
+    "Tag",
+    "Tagged",
     "Text",
     "build_app",
     "collect",
+    "detect_format",
+    "format_names",
     "get_format",
+    "register_format",
 ]

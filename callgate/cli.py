@@ -1,13 +1,14 @@
 """The `callgate` command."""
 
 import argparse
+import logging
 import sys
 from importlib.metadata import version
 
-from callgate import serve_command
+from callgate import check_command, serve_command
 from callgate_router.errors import ConfigError, suggest
 
-_COMMANDS = {"serve": serve_command}
+_COMMANDS = {"serve": serve_command, "check": check_command}
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -21,6 +22,7 @@ def main(argv: list[str] | None = None) -> int:
         parser.parse_args(words)
     if words[0] not in _COMMANDS:
         parser.error(f"unknown command {words[0]!r}{suggest(words[0], _COMMANDS)}")
+    logging.basicConfig(format="callgate: %(message)s")
     try:
         status: int = _COMMANDS[words[0]].run(words[1:])
     except ConfigError as error:

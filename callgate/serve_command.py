@@ -5,9 +5,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from callgate.engine_flags import read_value, split_flags
+from callgate.engine_flags import split_flags
+from callgate.model_flags import add_engine_flags, add_prompt_flags, command_parser
 from callgate_deployments.local.supervisor import Launch, supervise
-from callgate_parsers.presets import PRESETS
 from callgate_router.config.loading import load_config, parse_config
 from callgate_router.config.schema import Config
 from callgate_router.errors import ConfigError, suggest
@@ -59,13 +59,11 @@ def _with_keys(config: Config, keys: str | list[str]) -> Config:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="callgate serve",
+    parser = command_parser(
+        "serve",
         usage="%(prog)s MODEL [flags]\n       %(prog)s --config FILE [--host HOST] [--port PORT]",
         description="Serve models on this machine. Dashes and underscores in flags are the same.",
         epilog="Any other flag, such as --max-model-len, goes to the engine and means what it means to vLLM.",
-        argument_default=argparse.SUPPRESS,
-        allow_abbrev=False,
     )
     add = parser.add_argument
     add("source", nargs="?", metavar="MODEL", help="a name on the model hub, or a folder")
@@ -76,18 +74,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--api-key", nargs="+", action="extend", metavar="KEY", help="require one of these keys")
     add("--served-model-name", nargs="+", metavar="NAME", help="the model's name in requests, then its aliases")
     add("--replicas", type=int, metavar="N", help="how many engine replicas run")
-    add("--max-running-requests", type=int, metavar="N", help="per replica; the rest wait")
-    add("--engine", metavar="vllm|transformers|replay", help="default: vllm where it has a device, else transformers")
-    add("--replay", metavar="FILE", help="the replay engine's script")
-    add("--replay-step-ms", type=float, metavar="MS", help="the replay engine's time for a token; default: 20")
-    add("--tensor-parallel-size", "-tp", type=int, metavar="N")
-    add("--pipeline-parallel-size", "-pp", type=int, metavar="N")
-    add("--revision", help="a branch, tag or commit on the hub")
-    add("--tokenizer", metavar="SOURCE", help="a hub name or folder to take the tokenizer from")
-    add("--trust-remote-code", action=argparse.BooleanOptionalAction, help="run the model's own Python code")
-    add("--chat-template", metavar="FILE", help="a template to use in place of the model's")
-    add("--default-chat-template-kwargs", type=read_value, metavar="JSON", help="variables for the template")
-    add("--tool-call-parser", metavar="NAME", help=f"one of: {', '.join(sorted(PRESETS))}")
+    add_engine_flags(add)
+    add_prompt_flags(add)
     add(*_ALWAYS_ON, dest="always_on", action="store_true", help="accepted; these always hold")
     return parser
 

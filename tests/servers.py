@@ -72,7 +72,7 @@ class Client:
 
 
 def local_engine(model):
-    return QueuedEngine(engine_class(model.config)(model), model.config)
+    return QueuedEngine(engine_class(model.config)(model.checkpoint), model.config)
 
 
 @contextmanager

@@ -9,10 +9,10 @@ import msgspec
 from callgate_deployments.channel import Address, Link
 from callgate_deployments.engines import engine_class
 from callgate_deployments.engines.queue import QueuedEngine
+from callgate_router.checkpoint import Checkpoint
 from callgate_router.config.schema import ModelConfig
 from callgate_router.engine import Generation
 from callgate_router.errors import RequestError, unavailable
-from callgate_router.model import Model
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ class EngineReplica:
     async def __init__(self, config: ModelConfig) -> None:  # type: ignore[misc]
         kind = engine_class(config)
         kind.check_config(config)
-        self._engine = kind(Model(config))
+        self._engine = kind(Checkpoint(config))
         self._queue = QueuedEngine(self._engine, config)
         self._links: dict[Address, Link] = {}
 

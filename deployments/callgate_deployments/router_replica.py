@@ -17,7 +17,8 @@ class RouterReplica:
     async def __init__(self, config: Config, handles: dict[str, Any]) -> None:  # type: ignore[misc]
         receiver = Receiver(get_node_ip_address())
         engines = {model.name: RemoteEngine(handles[model.name], receiver, model) for model in config.models}
-        self._api = create_app(Router([Model(model) for model in config.models], engines), config.api_keys)
+        models = [Model(model) for model in config.models]
+        self._api = create_app(Router(models, engines), config.api_keys)
 
     def __serve_build_asgi_app__(self) -> FastAPI:
         return self._api

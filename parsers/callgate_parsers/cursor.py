@@ -9,13 +9,14 @@ import re
 from collections.abc import Callable, Generator
 from typing import TypeVar
 
-from callgate_parsers.markers import atoms
+from callgate_parsers.markers import PLACEHOLDERS, atoms
 
 T = TypeVar("T")
 Reading = Generator[None, None, T]
 Write = Callable[[str], object]
 
 _NOT_SPACE = re.compile(r"[^ \t\r\n]")
+_LONGEST_WORD = 1024
 
 
 class Malformed(Exception):
@@ -33,15 +34,28 @@ class Cursor:
         self.text = ""
         self.position = 0
         self.closed = False
+        self.cut = False  # Whether a limit ended the output, not the model.
         self.starved = False  # Whether a reader has asked for text past the end of the output.
         self._offset = 0  # Where `text` begins in the output.
         self._output = io.StringIO(newline="")
+        self._copying: tuple[re.Pattern[str], Write] | None = None
 
-    def push(self, chunk: str) -> None:
+    def push(self, chunk: str) -> bool:
+        """Add text, and say whether the reader must be resumed. Most chunks just continue a `copy_until`."""
         self._output.write(chunk)
+        if self._copying and not self._copying[0].search(chunk):
+            self._offset += len(self.text) + len(chunk)
+            self.text, self.position = "", 0
+            if chunk:
+                self._copying[1](chunk)
+            return False
         self._offset += self.position
         self.text = self.text[self.position :] + chunk
         self.position = 0
+        return True
+
+    def skip_rest(self) -> None:
+        self.position = len(self.text)
 
     def tell(self) -> int:
         return self._offset + self.position
@@ -84,12 +98,22 @@ class Cursor:
             if self.closed:
                 self.starved = True
                 return ""
+            self._copying = (stop, write)
             yield
+            self._copying = None
 
     def take_until(self, stop: re.Pattern[str]) -> Reading[str]:
-        pieces: list[str] = []
-        yield from self.copy_until(stop, pieces.append)
-        return "".join(pieces)
+        """Consume a name, a key or a number. Its length is bounded, so that looking ahead stays cheap."""
+        while not (found := stop.search(self.text, self.position, self.position + _LONGEST_WORD)):
+            if len(self.text) - self.position >= _LONGEST_WORD:
+                break
+            if self.closed:
+                self.starved = True
+                break
+            yield
+        word = self.text[self.position : found.start() if found else self.position + _LONGEST_WORD]
+        self.position += len(word)
+        return word
 
     def skip_space(self, write: Write = discard) -> Reading[str]:
         """Return the first character that is not whitespace, without consuming it."""
@@ -112,7 +136,8 @@ class Cursor:
         for count, atom in enumerate(atoms(marker)):
             before = self.tell()
             yield from self.skip_space()
-            if not (yield from self.accept_literal(atom)):
+            end = PLACEHOLDERS.get(atom)
+            if not ((yield from self.take_until(end)) if end else (yield from self.accept_literal(atom))):
                 self.seek(before)
                 return count
         return len(atoms(marker))
@@ -135,6 +160,12 @@ class Cursor:
         """Whether the marker is next. Consumes nothing."""
         before = self.tell()
         found = yield from self.accept(marker)
+        self.seek(before)
+        return found
+
+    def sees_any(self, markers: tuple[str, ...]) -> Reading[bool]:
+        before = self.tell()
+        found = yield from self.accept_any(markers)
         self.seek(before)
         return found
 

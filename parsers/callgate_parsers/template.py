@@ -56,6 +56,7 @@ class Template:
             self._compiled = _ENVIRONMENT.from_string(tree)
         except jinja2.TemplateSyntaxError as error:
             raise TemplateError(f"line {error.lineno} of the chat template: {error.message}") from None
+        self.source = source
         self.special_tokens = special_tokens or {}
 
     def render(

@@ -64,6 +64,7 @@ class CallWriter:
     def __init__(self, index: int, events: list[Event], schemas: Schemas, marked: bool) -> None:
         self.schemas = schemas
         self.marked = marked
+        self.named = False  # True once a name that can make a call has been read.
         self.started = False
         self.sound = True  # False once the arguments are known not to be a JSON object.
         self.settled = False  # True once the arguments have been read to their end.
@@ -76,6 +77,7 @@ class CallWriter:
         """With no marker, only a declared name makes a call."""
         if not name or not (self.marked or name in self.schemas):
             raise Malformed
+        self.named = True
 
     def start(self, name: str) -> None:
         self.check(name)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,8 @@ from huggingface_hub import snapshot_download
 
 from callgate_router.config.schema import ModelConfig
 from callgate_router.errors import ConfigError
+from callgate_router.tokenizers import Tokenizer
+from callgate_router.tokenizers.loading import load_tokenizer, mistral_file
 
 _SMALL_FILES = ("*.json", "*.jinja", "*.txt", "*.model", "*.model.v*", "*.tiktoken", "*.py")
 _LENGTH_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length", "max_sequence_length")
@@ -43,9 +46,14 @@ class Checkpoint:
     """Reads `config.json` and `generation_config.json` as vLLM does, with the same overrides."""
 
     def __init__(self, config: ModelConfig) -> None:
-        self.folder = locate(config.model, config.revision)
+        self.config = config
         self._arguments = config.engine_args
-        model = read_json(self.folder / "config.json") | self._mapping("hf_overrides")
+        self.folder = self.tokenizer_folder = locate(config.model, config.revision)
+        if config.tokenizer:
+            self.tokenizer_folder = locate(config.tokenizer, self._arguments.get("tokenizer_revision"))
+        self.mistral_file = mistral_file(self.tokenizer_folder, config)
+        stated = read_json(self.folder / "config.json") or read_json(self.folder / "params.json")
+        model = stated | self._mapping("hf_overrides")
         self._model = model | (model.get("text_config") or {})
         self._generation = read_json(self.folder / "generation_config.json")
 
@@ -55,8 +63,12 @@ class Checkpoint:
             raise ConfigError(f"{argument} must be a JSON object, not {value!r}")
         return value
 
-    @property
-    def context_length(self) -> int | None:
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        return load_tokenizer(self.mistral_file or self.tokenizer_folder, self.config.trust_remote_code)
+
+    @cached_property
+    def context_length(self) -> int:
         if isinstance(chosen := self._arguments.get("max_model_len"), int) and chosen > 0:
             return chosen
         lengths = [self._model[key] for key in _LENGTH_KEYS if self._model.get(key)]
@@ -64,16 +76,21 @@ class Checkpoint:
         # Only these kinds of scaling are not already counted in the model's stated length.
         stretched = rope.get("rope_type", rope.get("type")) in ("linear", "dynamic")
         factor = rope.get("factor") or 1 if stretched else 1
-        return self._model.get("model_max_length") or (int(min(lengths) * factor) if lengths else None)
+        if not (length := self._model.get("model_max_length") or int(min(lengths, default=0) * factor)):
+            raise ConfigError(
+                f"{self.config.model} has no config.json that states its context length: set max_model_len"
+            )
+        return int(length)
 
     @property
-    def vocabulary_size(self) -> int | None:
-        return self._model.get("vocab_size")
+    def vocabulary_size(self) -> int:
+        return int(self._model.get("vocab_size") or self.tokenizer.size)
 
-    @property
-    def end_tokens(self) -> list[int]:
-        ids = self._generation.get("eos_token_id", self._model.get("eos_token_id"))
-        return [ids] if isinstance(ids, int) else list(ids or ())
+    @cached_property
+    def end_tokens(self) -> tuple[int, ...]:
+        stated = self._generation.get("eos_token_id", self._model.get("eos_token_id"))
+        ids = [self.tokenizer.end_token, *(stated if isinstance(stated, list) else [stated])]
+        return tuple(id for id in dict.fromkeys(ids) if id is not None)
 
     @property
     def sampling_defaults(self) -> dict[str, Any]:

@@ -1,11 +1,23 @@
 """All that the router knows about engines: token ids go in, and token ids come out."""
 
+import re
 from collections.abc import Callable
 from typing import Literal, Protocol
 
 from msgspec import Struct
 
 from callgate_router.errors import RequestError
+
+
+class Grammar(Struct, frozen=True):
+    tag: str  # An xgrammar structural tag, in JSON.
+    param: str  # The field to blame if it does not compile.
+
+    def refusal(self, cause: object) -> RequestError:
+        reason = re.sub(r"^\[[\d:]+\] \S+: ", "", str(cause)).strip()[
+            :300
+        ]  # xgrammar begins with a place in its source.
+        return RequestError(f"`{self.param}` cannot be enforced: {reason}", self.param, code="invalid_schema")
 
 
 class Sampling(Struct, frozen=True, omit_defaults=True):
@@ -23,6 +35,7 @@ class Sampling(Struct, frozen=True, omit_defaults=True):
     logprobs: int | None = None  # How many alternatives to report beside each token.
     stop_token_ids: tuple[int, ...] = ()  # Includes the model's end-of-turn tokens, unless `ignore_eos`.
     ignore_eos: bool = False
+    grammar: Grammar | None = None
 
 
 class Generation(Struct, frozen=True):

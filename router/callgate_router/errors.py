@@ -1,7 +1,10 @@
 """The two ways in which Callgate says no: to a request, and to an operator's configuration."""
 
+import logging
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+logger = logging.getLogger(__name__)
 
 
 class RequestError(Exception):
@@ -24,6 +27,12 @@ def unsupported(param: str, by: str = "Callgate") -> RequestError:
 
 def unavailable(message: str) -> RequestError:
     return RequestError(message, status=503, code="engine_unavailable")
+
+
+def parser_failure(cause: Exception) -> RequestError:
+    """A plugin's parser can raise. That fails one request alone."""
+    logger.error("The tool-call parser failed.", exc_info=cause)
+    return RequestError(f"The tool-call parser failed with {type(cause).__name__}.", status=500)
 
 
 class ConfigError(ValueError):

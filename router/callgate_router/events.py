@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from callgate_parsers.events import Event
+from callgate_parsers.events import CallStart, Event
 
 
 class ScoredToken(Struct, frozen=True):
@@ -21,6 +21,12 @@ class Logprobs(Struct, frozen=True):
     """Comes before the events that these tokens gave."""
 
     tokens: list[ScoredToken]
+
+
+class CallOpened(CallStart, frozen=True):
+    """Takes the place of the parser's `CallStart`."""
+
+    id: str
 
 
 class Finish(Struct, frozen=True):

@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+ToolChoice = Literal["none", "auto", "required"]
+
 
 class PastCall(Struct, frozen=True):
     id: str
@@ -23,7 +25,8 @@ class Turn(Struct, frozen=True):
 class Conversation(Struct, frozen=True):
     turns: list[Turn]
     tools: list[dict[str, Any]] = []  # In Chat Completions' shape and the client's key order, as templates expect.
-    tool_choice: Literal["none", "auto"] = "auto"
+    tool_choice: ToolChoice = "auto"
+    allowed_tools: tuple[str, ...] = ()  # If there are any, only these may be called.
     parallel_calls: bool = True
     reasoning_effort: str | None = None
     template_arguments: dict[str, Any] = {}
@@ -41,6 +44,15 @@ class RawPrompt(Struct, frozen=True):
 Prompt = Conversation | RawPrompt
 
 
+class Answer(Struct, frozen=True):
+    """The shape that a reply's text must have."""
+
+    kind: Literal["json", "regex", "choice", "grammar", "structural_tag"]
+    value: Any  # A JSON Schema, a pattern, a list of texts, EBNF or an xgrammar tag.
+    param: str  # The field that asked for it.
+    strict: bool = False  # Whether to refuse a schema that can be enforced only in part.
+
+
 class Decoding(Struct, frozen=True):
     """How tokens become text."""
 
@@ -56,3 +68,5 @@ class Request(Struct, frozen=True):
     decoding: Decoding = Decoding()
     n: int = 1
     cache_salt: str | None = None
+    answer: Answer | None = None
+    streaming: bool = False

@@ -32,11 +32,12 @@ class Router:
             raise RequestError(message, "model", 404, "model_not_found")
         return self.models[name]
 
-    def reply(self, request: Request) -> Reply:
+    async def reply(self, request: Request) -> Reply:
+        """The prompt is built in a thread, so that a huge one does not stall the streams of others."""
         model = self.model(request.model)
         metrics = self._model_metrics[model.config.name]
         try:
-            choices = model.choices(request)
+            choices = await asyncio.to_thread(model.choices, request)
         except RequestError as error:
             metrics.count_error(error)
             raise

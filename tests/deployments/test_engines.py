@@ -34,11 +34,11 @@ class Rig:
         self.engine = QueuedEngine(self.local, config)
 
     async def _load(self, config):
-        return engine_class(config)(self.model)
+        return engine_class(config)(self.model.checkpoint)
 
     def generation(self, question="What is the capital of France? Answer in one sentence.", **sampling):
         prompt = self.model.encode(Conversation([Turn("user", question)]))
-        sampling = {"temperature": 0, "max_tokens": 40, "stop_token_ids": self.model.end_tokens} | sampling
+        sampling = {"temperature": 0, "max_tokens": 40, "stop_token_ids": self.model.checkpoint.end_tokens} | sampling
         return Generation(uuid.uuid4().hex, prompt, Sampling(**sampling))
 
     async def collect(self, generation):
@@ -79,7 +79,7 @@ def test_admission_comes_first_and_the_stop_token_last(rig):
     first, *steps, last = rig.outputs()
     assert first == ADMITTED
     assert [step.finish for step in steps] == [None] * len(steps)
-    assert (last.finish, last.tokens[-1]) == ("stop", rig.model.end_tokens[0])
+    assert (last.finish, last.tokens[-1]) == ("stop", rig.model.checkpoint.end_tokens[0])
     assert rig.model.tokenizer.decode(tokens_of(steps)).startswith("The capital of France is Paris")
 
 

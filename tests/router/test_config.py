@@ -71,7 +71,7 @@ def test_a_mistake_is_named(load, text, message):
 def test_paths_are_relative_to_the_file(load, tmp_path):
     (tmp_path / "script.jsonl").touch()
     [model] = load("models: [{model: a/b, engine: replay, replay: script.jsonl}]").models
-    assert (model.name, model.replay) == ("a/b", str(tmp_path / "script.jsonl"))
+    assert (model.name, model.replay.name) == ("a/b", str(tmp_path / "script.jsonl"))
 
 
 def test_keys_are_kept_only_as_digests(load):

@@ -4,26 +4,26 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Protocol
 
+from callgate_router.checkpoint import Checkpoint
 from callgate_router.config.schema import ModelConfig
 from callgate_router.engine import Emit, Generation
 from callgate_router.errors import ConfigError
-from callgate_router.model import Model
 
 _CLASSES = {"vllm": "VllmEngine", "transformers": "TransformersEngine", "replay": "ReplayEngine"}
-_REQUIREMENTS = {"vllm": ("vllm", "vllm"), "transformers": ("torch", "cpu")}  # A module, and the extra that has it.
+_REQUIREMENTS = {"vllm": ("vllm", "vllm"), "transformers": ("xgrammar", "cpu")}  # A module, and the extra that has it.
 
 
 class LocalEngine(Protocol):
     """An engine in this process. `QueuedEngine` makes it the router's `Engine`."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, checkpoint: Checkpoint) -> None:
         """Load the weights."""
 
     @staticmethod
     def check_config(config: ModelConfig) -> None:
         """Raise `ConfigError` for what the engine cannot do. Loads no weights."""
 
-    def check(self, generation: Generation) -> None:
+    async def check(self, generation: Generation) -> None:
         """Raise `RequestError` for a generation that the engine cannot honour."""
 
     async def generate(self, generation: Generation, emit: Emit) -> None:

@@ -20,7 +20,7 @@ class QueuedEngine:
         await self._engine.check_health()
 
     async def generate(self, generation: Generation, emit: Emit) -> None:
-        self._engine.check(generation)
+        await self._engine.check(generation)
         emit(ADMITTED)
         try:
             async with asyncio.timeout(self._timeout):

@@ -3,15 +3,14 @@
 import asyncio
 from collections.abc import Iterator
 from itertools import cycle
-from pathlib import Path
 
 import msgspec
 
 from callgate_deployments.engines.arguments import check_names
+from callgate_router.checkpoint import Checkpoint
 from callgate_router.config.schema import ModelConfig
 from callgate_router.engine import Emit, Generation, Output
 from callgate_router.errors import ConfigError, RequestError, unsupported
-from callgate_router.model import Model
 
 MATCH_WINDOW = 200
 
@@ -22,28 +21,27 @@ class Entry(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def read_script(config: ModelConfig) -> list[Entry]:
-    try:
-        # Not `splitlines`, which also cuts at separators that JSON strings may hold.
-        lines = Path(str(config.replay)).read_text(encoding="utf-8-sig").split("\n")
-    except (OSError, UnicodeError) as error:
-        raise ConfigError(f"cannot read the replay file {config.replay}: {error}") from None
+    file = config.replay
+    assert file, "the schema asks for one"
     entries = []
-    for number, line in enumerate(lines, 1):
+    # Not `splitlines`, which also cuts at separators that JSON strings may hold.
+    for number, line in enumerate(file.text.split("\n"), 1):
         try:
             entries += [msgspec.json.decode(line, type=Entry)] if line.strip() else []
         except msgspec.DecodeError as error:
-            raise ConfigError(f"{config.replay}, line {number}: {error}") from None
+            raise ConfigError(f"{file.name}, line {number}: {error}") from None
     if not entries:
-        raise ConfigError(f"the replay file {config.replay} has no entries")
+        raise ConfigError(f"the replay file {file.name} has no entries")
     return entries
 
 
 class ReplayEngine:
-    """One clock advances every generation by a token, as a batching engine would."""
+    """One clock advances every generation by a token, as a batching engine would. No grammar changes the script."""
 
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        self._script = [(entry.match, model.tokenizer.encode(entry.text)) for entry in read_script(model.config)]
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self._checkpoint = checkpoint
+        encode = checkpoint.tokenizer.encode_marked
+        self._script = [(entry.match, encode(entry.text)) for entry in read_script(checkpoint.config)]
         self._playing: dict[asyncio.Future[None], tuple[Iterator[Output], Emit]] = {}
         self._clock: asyncio.TimerHandle | None = None
 
@@ -52,7 +50,7 @@ class ReplayEngine:
         check_names(config, ["dtype", "seed"])
         read_script(config)
 
-    def check(self, generation: Generation) -> None:
+    async def check(self, generation: Generation) -> None:
         if generation.sampling.logprobs is not None:
             raise unsupported("logprobs", "the replay engine")
         if generation.sampling.logit_bias:
@@ -77,17 +75,17 @@ class ReplayEngine:
             self._clock.cancel()
 
     def _tokens(self, generation: Generation) -> list[int]:
-        pieces = self._model.tokenizer.pieces
+        pieces = self._checkpoint.tokenizer.pieces
         tail = b"".join([pieces[token] for token in generation.prompt[-MATCH_WINDOW:]]).decode(errors="replace")
         for match, tokens in self._script:
             if match in tail:
-                return [*tokens, *self._model.end_tokens[:1]]
+                return [*tokens, *self._checkpoint.end_tokens[:1]]
         raise RequestError(f"No entry of the replay file matches the prompt's last {MATCH_WINDOW} tokens.")
 
     def _outputs(self, generation: Generation) -> Iterator[Output]:
         """The script starts over if its end is not allowed to stop it."""
         sampling = generation.sampling
-        limit = sampling.max_tokens or self._model.context_length - len(generation.prompt)
+        limit = sampling.max_tokens or self._checkpoint.context_length - len(generation.prompt)
         for count, token in enumerate(cycle(self._tokens(generation)), 1):
             if token in sampling.stop_token_ids and count > sampling.min_tokens:
                 yield Output([token], "stop")
@@ -101,5 +99,5 @@ class ReplayEngine:
                 if output.finish:
                     done.set_result(None)
         loop = asyncio.get_running_loop()
-        due = max(due + self._model.config.replay_step_ms / 1000, loop.time())
+        due = max(due + self._checkpoint.config.replay_step_ms / 1000, loop.time())
         self._clock = loop.call_at(due, self._step, due) if self._playing else None

@@ -5,6 +5,7 @@ import torch
 from callgate_router.engine import Generation, Logprob
 
 _GREEDY_BELOW = 1e-5
+_ALMOST_NEVER = 1e9
 
 
 class Sampler:
@@ -41,7 +42,7 @@ class Sampler:
         for token, bias in (sampling.logit_bias or {}).items():
             logits[token] += bias
         if len(self.output) < sampling.min_tokens:
-            logits[list(sampling.stop_token_ids)] = -torch.inf
+            logits[list(sampling.stop_token_ids)] -= _ALMOST_NEVER  # A grammar may allow nothing else.
         if (penalty := sampling.repetition_penalty) != 1:
             seen = list({*self._prompt, *self.output})
             logits[seen] = torch.where(logits[seen] > 0, logits[seen] / penalty, logits[seen] * penalty)

@@ -8,11 +8,12 @@ from typing import Any
 import torch
 
 from callgate_deployments.engines.arguments import check_names
+from callgate_deployments.engines.torch_grammar import Grammars, Matcher
 from callgate_deployments.engines.torch_sampler import Sampler
+from callgate_router.checkpoint import Checkpoint
 from callgate_router.config.schema import ModelConfig
 from callgate_router.engine import Emit, Generation, Output
 from callgate_router.errors import ConfigError
-from callgate_router.model import Model
 
 _PREFILL_TOKENS = 256  # A long prompt is read in parts, so that others get their turn and an abort takes effect.
 _DTYPES = {
@@ -26,11 +27,12 @@ _DTYPES = {
 
 
 class TransformersEngine:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, checkpoint: Checkpoint) -> None:
         from transformers import AutoModelForCausalLM
 
-        config = model.config
-        self._context_length = model.context_length
+        config = checkpoint.config
+        self._context_length = checkpoint.context_length
+        self._grammars = Grammars(checkpoint)
         self._network: Any = AutoModelForCausalLM.from_pretrained(
             config.model,
             revision=config.revision,
@@ -47,8 +49,9 @@ class TransformersEngine:
         if config.workers > 1 or config.gpus_per_worker:
             raise ConfigError("the transformers engine runs in one process on the CPU: use the vllm engine")
 
-    def check(self, generation: Generation) -> None:
-        """Every parameter is honoured."""
+    async def check(self, generation: Generation) -> None:
+        if grammar := generation.sampling.grammar:
+            await asyncio.to_thread(self._grammars.compile, grammar)  # The result is cached.
 
     async def generate(self, generation: Generation, emit: Emit) -> None:
         steps = self._steps(generation)
@@ -69,6 +72,7 @@ class TransformersEngine:
     def _steps(self, generation: Generation) -> Iterator[Output | None]:
         sampling, sampler = generation.sampling, Sampler(generation)
         limit = sampling.max_tokens or self._context_length - len(generation.prompt)
+        matcher = sampling.grammar and Matcher(self._grammars.compile(sampling.grammar), sampling.stop_token_ids)
         unread, cache = generation.prompt, None
         while True:
             ids, unread = torch.tensor([unread[:_PREFILL_TOKENS]]), unread[_PREFILL_TOKENS:]
@@ -78,7 +82,9 @@ class TransformersEngine:
                 yield None
                 continue
             logits = result.logits[0, -1].float()
-            token = sampler.choose(logits)
+            token = sampler.choose(matcher.restrict(logits) if matcher else logits)
+            if matcher:
+                matcher.accept(token)
             unread, logprobs = [token], sampler.score(logits, token)
             if token in sampling.stop_token_ids:
                 yield Output([token], "stop", logprobs=logprobs)

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from dataclasses import replace
 from typing import Any, NoReturn
 
 from vllm import AsyncEngineArgs
@@ -34,6 +35,7 @@ def vllm_arguments(config: ModelConfig) -> Any:
         "model": config.model,
         "revision": config.revision,
         "tokenizer": config.tokenizer,
+        "tokenizer_mode": config.tokenizer_mode,
         "trust_remote_code": config.trust_remote_code,
         "tensor_parallel_size": config.tensor_parallel_size,
         "pipeline_parallel_size": config.pipeline_parallel_size,
@@ -41,7 +43,11 @@ def vllm_arguments(config: ModelConfig) -> Any:
         "distributed_executor_backend": ("ray" if config.gpus_per_worker else "mp") if config.workers > 1 else None,
     } | config.engine_args
     words = [word for name, value in given.items() if value is not None for word in _words(actions[name], value)]
-    return AsyncEngineArgs.from_cli_args(parser.parse_args(words))
+    arguments = AsyncEngineArgs.from_cli_args(parser.parse_args(words))
+    if arguments.structured_outputs_config.backend not in ("auto", "xgrammar"):
+        raise ConfigError("structured_outputs_config: Callgate's grammars need the xgrammar backend")
+    arguments.structured_outputs_config = replace(arguments.structured_outputs_config, backend="xgrammar")
+    return arguments
 
 
 def _words(action: argparse.Action, value: object) -> list[str]:

@@ -1,20 +1,21 @@
 """vLLM's `AsyncLLM`, with token ids in and out."""
 
+import asyncio
 from contextlib import aclosing
 from typing import Any
 
 from vllm import SamplingParams
 from vllm.exceptions import GracefulHTTPError, VLLMClientError
 from vllm.platforms import current_platform
-from vllm.sampling_params import RequestOutputKind
+from vllm.sampling_params import RequestOutputKind, StructuredOutputsParams
 from vllm.v1.engine.async_llm import AsyncLLM
 from vllm.v1.engine.exceptions import EngineDeadError
 
 from callgate_deployments.engines.vllm_arguments import vllm_arguments
+from callgate_router.checkpoint import Checkpoint
 from callgate_router.config.schema import ModelConfig
 from callgate_router.engine import Emit, Generation, Logprob, Output, check_context
 from callgate_router.errors import ConfigError, RequestError, unavailable
-from callgate_router.model import Model
 
 _SAME_NAME = (
     "max_tokens", "min_tokens", "temperature", "top_p", "top_k", "min_p", "presence_penalty", "frequency_penalty",
@@ -23,8 +24,11 @@ _SAME_NAME = (
 
 
 class VllmEngine:
-    def __init__(self, model: Model) -> None:
-        self._llm = AsyncLLM.from_engine_args(vllm_arguments(model.config))
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        mode = (
+            {"tokenizer_mode": "mistral"} if checkpoint.mistral_file else {}
+        )  # Grammars need the router's vocabulary.
+        self._llm = AsyncLLM.from_engine_args(vllm_arguments(checkpoint.config.model_copy(update=mode)))
 
     @staticmethod
     def check_config(config: ModelConfig) -> None:
@@ -34,18 +38,26 @@ class VllmEngine:
             )
         vllm_arguments(config)
 
-    def check(self, generation: Generation) -> None:
+    async def check(self, generation: Generation) -> None:
         if self._llm.errored:
             raise unavailable("The engine has died and is being replaced.")
         # vLLM may have settled on a shorter context than the router read from the model's files.
         length = self._llm.model_config.max_model_len
         check_context(len(generation.prompt), generation.sampling.max_tokens, length, "prompt")
-        inputs = self._llm.input_processor
+        if generation.sampling.grammar:
+            await asyncio.to_thread(self._verify, generation)  # Reading a grammar can take long.
+        else:
+            self._verify(generation)
+
+    def _verify(self, generation: Generation) -> None:
+        inputs, grammar = self._llm.input_processor, generation.sampling.grammar
         try:
             _params(generation).verify(
                 inputs.model_config, inputs.speculative_config, inputs.structured_outputs_config, inputs.tokenizer
             )
         except (VLLMClientError, ValueError) as error:
+            if grammar and "struct" in str(error).lower():
+                raise grammar.refusal(error.__cause__ or error) from None
             raise _refusal(error) from None
 
     async def generate(self, generation: Generation, emit: Emit) -> None:
@@ -80,6 +92,7 @@ def _params(generation: Generation) -> Any:
         detokenize=False,
         output_kind=RequestOutputKind.DELTA,
         stop_token_ids=list(sampling.stop_token_ids),
+        structured_outputs=sampling.grammar and StructuredOutputsParams(structural_tag=sampling.grammar.tag),
         **{name: getattr(sampling, name) for name in _SAME_NAME},
     )
 

@@ -9,6 +9,7 @@ from callgate_deployments.engines.choice import with_engine
 from callgate_router.checkpoint import locate
 from callgate_router.config.schema import Config, ModelConfig
 from callgate_router.errors import ConfigError
+from callgate_router.formats.report import summary
 from callgate_router.model import Model
 
 
@@ -23,7 +24,8 @@ def preflight(config: Config) -> Config:
         raise ConfigError(f"the models need {needed:g} GPUs, and this machine has {gpus}")
     for model in models:
         print(f"Reading the tokenizer and template of {model.model}")
-        Model(model)
+        chat = Model(model).chat
+        print(summary(chat.agreement) if chat else "There is no chat template, so only /v1/completions will work.")
     for model in filter(_downloads_weights, models):
         print(f"Fetching the weights of {model.model}")
         locate(model.model, model.revision, ["*.safetensors"])

@@ -3,8 +3,8 @@
 import json
 import re
 
-from callgate_parsers.cursor import Cursor, Reading
-from callgate_parsers.literals import JSON, as_json, json_string
+from callgate_parsers.cursor import Cursor, Malformed, Reading
+from callgate_parsers.values.json_literals import JSON, as_json, json_string
 from callgate_parsers.writers import CallWriter
 
 # A surrogate is half a character. It stays an escape, which means the same in the JSON that it ends up in.
@@ -38,7 +38,11 @@ def _read_encoded(cursor: Cursor, call: CallWriter) -> Reading[None]:
         if first == "{":
             call.write(piece)
 
-    yield from json_string(cursor, decode)
+    try:
+        yield from json_string(cursor, decode)
+    except Malformed:
+        call.write("" if first == "{" else "".join(pieces))
+        raise
     decoded = "".join(pieces).strip()
     if first == "{":
         call.sound = as_json(decoded) == decoded

@@ -7,19 +7,20 @@ from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
+from callgate_router.config.files import find
 from callgate_router.config.schema import Config, ModelConfig
 from callgate_router.errors import ConfigError
 
-_PATH_KEYS = ("model", "tokenizer", "chat_template", "replay")
+_PATH_KEYS = ("model", "tokenizer")
 
 
 def parse_config(data: object, folder: Path | None = None) -> Config:
     """Validate plain data. Paths that exist in `folder` or the working folder become absolute."""
+    folders = [folder, Path.cwd()] if folder else [Path.cwd()]
     try:
-        config = Config.model_validate(data)
+        config = Config.model_validate(data, context=folders)
     except ValidationError as error:
         raise ConfigError("\n".join(map(_describe, error.errors()))) from None
-    folders = [folder, Path.cwd()] if folder else [Path.cwd()]
     return config.model_copy(update={"models": tuple(_anchor(model, folders) for model in config.models)})
 
 
@@ -49,12 +50,5 @@ def _describe(error: ErrorDetails) -> str:
 
 
 def _anchor(model: ModelConfig, folders: list[Path]) -> ModelConfig:
-    paths = {}
-    for key in _PATH_KEYS:
-        value = getattr(model, key)
-        if not value or "{" in value:  # A template can be given in place of its file.
-            continue
-        candidates = (folder / Path(value).expanduser() for folder in folders)
-        if found := next((path for path in candidates if path.exists()), None):
-            paths[key] = str(found.absolute())
-    return model.model_copy(update=paths)
+    found = {key: find(value, folders) for key in _PATH_KEYS if (value := getattr(model, key))}
+    return model.model_copy(update={key: str(path) for key, path in found.items() if path})

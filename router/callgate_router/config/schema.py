@@ -5,9 +5,20 @@ import re
 from collections import Counter
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
-from callgate_parsers.presets import get_format
+from callgate_parsers.presets import LEFT_TO_THE_TEMPLATE
+from callgate_parsers.registry import get_format
+from callgate_router.config.files import FileOrText
 from callgate_router.errors import suggest
 
 EngineName = Literal["vllm", "transformers", "replay"]
@@ -85,14 +96,19 @@ class ModelConfig(Section):
     aliases: Annotated[tuple[Name, ...], BeforeValidator(_listed)] = ()
     revision: str | None = None
     tokenizer: str | None = None
+    tokenizer_mode: Literal["auto", "hf", "slow", "mistral"] = "auto"
     trust_remote_code: bool = False
-    chat_template: str | None = None
+    chat_template: FileOrText | None = None
     default_chat_template_kwargs: dict[str, Any] = {}
+    allow_control_tokens: bool = False
+    prompt_cache_mb: float = Field(default=128, ge=0)
+    tool_parser_plugin: FileOrText | None = None
     tool_call_parser: str | None = None
+    reasoning_parser: str | None = None  # Accepted for vLLM's scripts. The template shows how a model reasons.
 
     engine: EngineName | None = None
     engine_args: dict[str, Any] = {}
-    replay: str | None = None
+    replay: FileOrText | None = None
     replay_step_ms: float = Field(default=20, ge=0)
 
     replicas: ReplicaCount = Replicas()
@@ -129,8 +145,10 @@ class ModelConfig(Section):
 
     @field_validator("tool_call_parser")
     @classmethod
-    def _known_parser(cls, name: str) -> str:
-        get_format(name)
+    def _known_parser(cls, name: str, info: ValidationInfo) -> str:
+        # A plugin's names are known only once it has run.
+        if name not in LEFT_TO_THE_TEMPLATE and info.data.get("tool_parser_plugin", "unreadable") is None:
+            get_format(name)
         return name
 
     @field_validator("engine_args")

@@ -1,5 +1,6 @@
 """OpenAI's routes, and vLLM's two for the tokenizer."""
 
+import asyncio
 import time
 
 import msgspec
@@ -33,12 +34,13 @@ class OpenAIRoutes:
     async def chat(self, request: Request) -> Response:
         body = decode(await read_body(request), ChatBody)
         model = self._router.model(body.model)
-        return ReplyResponse(self._router.reply(body.request()), ChatWire(body, body.model or model.config.name))
+        reply = await self._router.reply(body.request())
+        return ReplyResponse(reply, ChatWire(body, body.model or model.config.name))
 
     async def complete(self, request: Request) -> Response:
         body = decode(await read_body(request), CompletionBody)
         model = self._router.model(body.model)
-        reply = self._router.reply(body.request())
+        reply = await self._router.reply(body.request())
         return ReplyResponse(reply, CompletionWire(body, body.model or model.config.name, model.tokenizer.decode))
 
     async def models(self, request: Request) -> Response:
@@ -51,7 +53,7 @@ class OpenAIRoutes:
         raw = await read_body(request)
         body = decode(raw, TokenizeBody)
         model = self._router.model(body.model)
-        ids = model.encode(body.neutral(raw))
+        ids = await asyncio.to_thread(model.encode, body.neutral(raw), body.cache_salt)
         spellings = model.tokenizer.spellings(ids) if body.return_token_strs else None
         return _json({"count": len(ids), "max_model_len": model.context_length, "tokens": ids, "token_strs": spellings})
 
@@ -59,7 +61,7 @@ class OpenAIRoutes:
         body = decode(await read_body(request), DetokenizeBody)
         model = self._router.model(body.model)
         model.check_ids(body.tokens, "tokens")
-        return _json({"prompt": model.tokenizer.decode(body.tokens)})
+        return _json({"prompt": await asyncio.to_thread(model.tokenizer.decode, body.tokens)})
 
     def _card(self, name: str) -> Json:
         length = self._router.model(name).context_length

@@ -1,13 +1,15 @@
 """One generated sequence, on its way from token ids to events."""
 
-from callgate_parsers.events import CallEnd, Event, Text
+from callgate_parsers.events import Event, Text
 from callgate_parsers.parser import Parser
 from callgate_router.engine import Generation, Logprob, Output
 from callgate_router.events import Finish, Logprobs, ReplyEvent, ScoredToken
+from callgate_router.replies.calls import Calls
 from callgate_router.replies.detokenizer import Detokenizer
 from callgate_router.replies.stops import StopStrings
 from callgate_router.request import Decoding
 
+_END = Finish("end")
 _LOWEST_LOGPROB = -9999.0  # OpenAI's stand-in for minus infinity, which JSON lacks.
 
 
@@ -28,7 +30,7 @@ class Choice:
         decoding: Decoding,
         detokenizer: Detokenizer,
         parser: Parser | None = None,
-        single_call: bool = False,
+        calls: Calls | None = None,
     ) -> None:
         self.generation = generation
         self.output_tokens = 0
@@ -37,8 +39,7 @@ class Choice:
         self._detokenizer = detokenizer
         self._stops = StopStrings(decoding.stop, decoding.include_stop) if decoding.stop else None
         self._parser = parser or Verbatim()
-        self._single_call = single_call
-        self._calls: list[CallEnd] = []
+        self._calls = calls or Calls()
 
     def advance(self, output: Output) -> list[ReplyEvent]:
         """The events of one step. Tokens are taken one by one, so that no result depends on their grouping."""
@@ -65,23 +66,21 @@ class Choice:
         if stops and stops.found and not self.finish:
             self._end(Finish("stop_string", stops.found), events)
 
-    def _pass_on(self, parsed: list[Event], events: list[ReplyEvent]) -> None:
+    def _pass_on(self, parsed: list[Event], events: list[ReplyEvent], finish: Finish = _END) -> None:
         for event in parsed:
-            events.append(event)
-            if type(event) is CallEnd:
-                self._calls.append(event)
-                if self._single_call and event.complete:
-                    self._close(Finish("end"), events)
-                    return
+            events.append(event if type(event) is Text else self._calls.see(event))
+            if self._calls.done:
+                self._close(_END if self._calls.are_whole else finish, events)
+                return
 
     def _end(self, finish: Finish, events: list[ReplyEvent]) -> None:
         parsed = self._parser.feed(self._stops.held) if self._stops else []
-        self._pass_on(parsed + self._parser.finish(cut=finish.reason != "end"), events)
+        self._pass_on(parsed + self._parser.finish(cut=finish.reason != "end"), events, finish)
         if not self.finish:
             self._close(finish, events)
 
     def _close(self, finish: Finish, events: list[ReplyEvent]) -> None:
-        if finish.reason != "length" and self._calls and all(call.complete for call in self._calls):
+        if finish.reason != "length" and self._calls.are_whole:
             finish = Finish("calls")
         self.finish = finish
         events.append(finish)

@@ -2,7 +2,7 @@
 
 import codecs
 
-from callgate_router.prompts.tokenizer import Tokenizer
+from callgate_router.tokenizers import Tokenizer
 
 
 class Detokenizer:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Self
 
 from callgate_router.engine import ADMITTED, Engine, Output
-from callgate_router.errors import RequestError
+from callgate_router.errors import RequestError, parser_failure
 from callgate_router.events import ReplyEvent, Usage
 from callgate_router.metrics import ModelMetrics
 from callgate_router.replies.choice import Choice
@@ -76,7 +76,7 @@ class Reply:
         for index, output in outputs:
             choice = self.choices[index]
             if not choice.finish:
-                batch.append((index, choice.advance(output)))
+                batch.append((index, self._advance(choice, output)))
                 if choice.finish:
                     self._finished(index)
         return batch
@@ -89,6 +89,13 @@ class Reply:
             sum(choice.cached_tokens for choice in firsts),
             sum(choice.output_tokens for choice in self.choices),
         )
+
+    def _advance(self, choice: Choice, output: Output) -> list[ReplyEvent]:
+        try:
+            return choice.advance(output)
+        except Exception as error:
+            self._error = parser_failure(error)
+            raise self._error from None
 
     def _finished(self, index: int) -> None:
         self.unfinished -= 1

@@ -1,5 +1,6 @@
 """A Chat Completions body as a neutral request."""
 
+from collections import Counter
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -7,8 +8,8 @@ from msgspec import Meta, Struct
 
 from callgate_router.apis.body import convert
 from callgate_router.apis.openai.options import Alternatives, Options, TokenCount
-from callgate_router.errors import RequestError, unsupported
-from callgate_router.request import Conversation, PastCall, Request, Turn
+from callgate_router.errors import RequestError, suggest
+from callgate_router.request import Conversation, PastCall, Request, ToolChoice, Turn
 
 
 class Part(Struct):
@@ -49,10 +50,27 @@ class Tool(Struct):
     function: Function
 
 
+class NamedFunction(Struct):
+    name: str
+
+
+class NamedChoice(Struct, tag_field="type", tag="function"):
+    function: NamedFunction
+
+
+class AllowedTools(Struct):
+    mode: Literal["auto", "required"]
+    tools: list[NamedChoice]
+
+
+class AllowedChoice(Struct, tag_field="type", tag="allowed_tools"):
+    allowed_tools: AllowedTools
+
+
 class ChatBody(Options, kw_only=True):
     messages: Annotated[list[Message], Meta(min_length=1)]
     tools: list[dict[str, Any]] | None = None
-    tool_choice: Literal["none", "auto", "required"] | dict[str, Any] | None = None
+    tool_choice: Literal["none", "auto", "required"] | NamedChoice | AllowedChoice | None = None
     parallel_tool_calls: bool | None = None
     max_tokens: TokenCount | None = None
     max_completion_tokens: TokenCount | None = None
@@ -82,20 +100,40 @@ class ChatBody(Options, kw_only=True):
         if self.continue_final_message and self.add_generation_prompt:
             message = "`continue_final_message` and `add_generation_prompt` cannot both be true."
             raise RequestError(message, "continue_final_message")
-        if any(tool.function.strict for tool in convert(self.tools or [], list[Tool], "tools")):
-            raise unsupported("tools.function.strict")
-        if self.tool_choice not in (None, "none", "auto"):
-            raise unsupported("tool_choice")
+        choice, allowed = self._choice([tool.function.name for tool in convert(self.tools or [], list[Tool], "tools")])
         return Conversation(
             [_turn(message, f"messages[{index}]") for index, message in enumerate(self.messages)],
             self.tools or [],
-            "none" if self.tool_choice == "none" else "auto",
-            self.parallel_tool_calls is not False,
+            choice,
+            allowed,
+            self.parallel_tool_calls is not False and not isinstance(self.tool_choice, NamedChoice),
             self.reasoning_effort,
             ({"documents": self.documents} if self.documents else {}) | (self.chat_template_kwargs or {}),
             self.add_generation_prompt is not False and not self.continue_final_message,
             bool(self.continue_final_message),
         )
+
+    def _choice(self, declared: list[str]) -> tuple[ToolChoice, tuple[str, ...]]:
+        """The mode, and the only tools that may be called, if not all may."""
+        if repeated := [name for name, count in Counter(declared).items() if count > 1]:
+            raise RequestError(f"`tools` has the name {repeated[0][:100]!r} more than once.", "tools")
+        mode: ToolChoice
+        match self.tool_choice:
+            case NamedChoice(function):
+                mode, names = "required", [function.name]
+            case AllowedChoice(allowed):
+                names = [tool.function.name for tool in allowed.tools]
+                mode = allowed.mode if names else "none"
+            case word:
+                mode, names = word or "auto", []
+        if mode == "required" and not declared:
+            raise RequestError("`tool_choice` asks for a call, and there are no `tools`.", "tool_choice")
+        if unknown := set(names) - set(declared):
+            name = min(unknown)[:100]
+            raise RequestError(
+                f"`tool_choice` names {name!r}, which is not in `tools`{suggest(name, declared) or '.'}", "tool_choice"
+            )
+        return mode, tuple(names)
 
 
 def _turn(message: Message, place: str) -> Turn:

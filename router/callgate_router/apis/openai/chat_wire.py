@@ -1,10 +1,9 @@
 """Events as a Chat Completions reply."""
 
-import os
-
-from callgate_parsers.events import CallArguments, CallStart, Reasoning, Text, collect
+from callgate_parsers.events import CallArguments, Reasoning, Text, collect
+from callgate_router.apis.openai.chat_request import ChatBody, NamedChoice
 from callgate_router.apis.openai.envelope import Envelope, Json, finish_fields
-from callgate_router.events import Finish, Logprobs, ReplyEvent, ScoredToken, Usage
+from callgate_router.events import CallOpened, Finish, Logprobs, ReplyEvent, ScoredToken, Usage
 
 
 class ChatWire(Envelope):
@@ -12,8 +11,13 @@ class ChatWire(Envelope):
     whole_object = "chat.completion"
     chunk_object = "chat.completion.chunk"
 
+    def __init__(self, body: ChatBody, model: str) -> None:
+        super().__init__(body, model)
+        self._named = isinstance(body.tool_choice, NamedChoice)
+
     def whole(self, choices: list[list[ReplyEvent]], usage: Usage) -> bytes:
-        return self.body([_whole_choice(index, events) for index, events in enumerate(choices)], usage)
+        ended = [_whole_choice(index, events) | self._finish(events[-1]) for index, events in enumerate(choices)]
+        return self.body(ended, usage)
 
     def opening(self, choices: int) -> bytes:
         return b"".join(self._delta(index, {"role": "assistant", "content": ""}) for index in range(choices))
@@ -25,7 +29,7 @@ class ChatWire(Envelope):
             if type(event) is Logprobs:
                 scored += event.tokens
             elif type(event) is Finish:
-                chunks.append(self._delta(choice, {}, scored, **finish_fields(event)))
+                chunks.append(self._delta(choice, {}, scored, **self._finish(event)))
                 scored = []
             elif delta := _delta(event):
                 chunks.append(self._delta(choice, delta, scored))
@@ -33,6 +37,11 @@ class ChatWire(Envelope):
         if scored:
             chunks.append(self._delta(choice, {}, scored))
         return b"".join(chunks)
+
+    def _finish(self, finish: ReplyEvent) -> Json:
+        """At OpenAI, a call that the client named ends with `stop`."""
+        assert isinstance(finish, Finish)
+        return finish_fields(Finish("end") if self._named and finish.reason == "calls" else finish)
 
     def _delta(self, index: int, delta: Json, scored: list[ScoredToken] | None = None, **finish: object) -> bytes:
         logprobs = _logprobs(scored) if scored else None
@@ -46,8 +55,8 @@ def _delta(event: ReplyEvent) -> Json | None:
         return {"tool_calls": [{"index": event.index, "function": {"arguments": event.text}}]}
     if type(event) is Reasoning:
         return _reasoning(event.text)
-    if type(event) is CallStart:
-        return {"tool_calls": [{"index": event.index} | _call(event.name, "")]}
+    if type(event) is CallOpened:
+        return {"tool_calls": [{"index": event.index} | _call(event, "")]}
     return None
 
 
@@ -57,13 +66,10 @@ def _whole_choice(index: int, events: list[ReplyEvent]) -> Json:
     if parsed.reasoning:
         message |= _reasoning(parsed.reasoning)
     if parsed.calls:
-        message["tool_calls"] = [_call(call.name, call.arguments) for call in parsed.calls]
+        opened = [event for event in events if isinstance(event, CallOpened)]
+        message["tool_calls"] = [_call(start, call.arguments) for start, call in zip(opened, parsed.calls, strict=True)]
     scored = [token for event in events if isinstance(event, Logprobs) for token in event.tokens]
-    finish = events[-1]
-    assert isinstance(finish, Finish)
-    return {"index": index, "message": message, "logprobs": _logprobs(scored) if scored else None} | finish_fields(
-        finish
-    )
+    return {"index": index, "message": message, "logprobs": _logprobs(scored) if scored else None}
 
 
 def _reasoning(text: str) -> Json:
@@ -71,12 +77,8 @@ def _reasoning(text: str) -> Json:
     return {"reasoning": text, "reasoning_content": text}
 
 
-def _call(name: str, arguments: str) -> Json:
-    return {
-        "id": f"call_{os.urandom(12).hex()}",
-        "type": "function",
-        "function": {"name": name, "arguments": arguments},
-    }
+def _call(call: CallOpened, arguments: str) -> Json:
+    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
 
 
 def _logprobs(tokens: list[ScoredToken]) -> Json:

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
+from callgate_router.apis.openai.answers import StructuredOutputs, answer_of
 from callgate_router.errors import RequestError, unsupported
 from callgate_router.request import Decoding, Prompt, Request
 
@@ -11,6 +12,7 @@ MAX_CHOICES = 128
 Penalty = Annotated[float, Meta(ge=-2, le=2)]
 TokenCount = Annotated[int, Meta(ge=1, lt=2**31)]
 Alternatives = Annotated[int, Meta(ge=0, le=20)]
+Salt = Annotated[str, Meta(min_length=1, max_length=128)]
 StopString = Annotated[str, Meta(max_length=1024)]
 
 _SAMPLING = (
@@ -19,17 +21,13 @@ _SAMPLING = (
 )  # fmt: skip
 _REFUSED = (
     "allowed_token_ids", "bad_words", "guided_choice", "guided_grammar", "guided_json", "guided_regex",
-    "logits_processors", "priority", "return_token_ids", "return_tokens_as_token_ids", "structured_outputs",
+    "logits_processors", "priority", "return_token_ids", "return_tokens_as_token_ids",
     "truncate_prompt_tokens", "use_beam_search",
 )  # fmt: skip
 
 
 class StreamOptions(Struct):
     include_usage: bool | None = None
-
-
-class ResponseFormat(Struct):
-    type: str
 
 
 class Options(Struct, kw_only=True):
@@ -40,8 +38,9 @@ class Options(Struct, kw_only=True):
     stop: StopString | Annotated[list[StopString], Meta(max_length=64)] | None = None
     include_stop_str_in_output: bool | None = None
     skip_special_tokens: bool | None = None
-    cache_salt: Annotated[str, Meta(min_length=1, max_length=128)] | None = None
-    response_format: ResponseFormat | None = None
+    cache_salt: Salt | None = None
+    response_format: dict[str, Any] | None = None
+    structured_outputs: StructuredOutputs | None = None
 
     min_tokens: Annotated[int, Meta(ge=0)] | None = None
     temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
@@ -69,7 +68,6 @@ class Options(Struct, kw_only=True):
     prompt_logprobs: Any = None
     return_token_ids: Any = None
     return_tokens_as_token_ids: Any = None
-    structured_outputs: Any = None
     truncate_prompt_tokens: Any = None
     use_beam_search: Any = None
 
@@ -89,8 +87,6 @@ class Options(Struct, kw_only=True):
             raise unsupported("prompt_logprobs")
         if self.best_of not in (None, 1, n):
             raise unsupported("best_of")
-        if self.response_format and self.response_format.type != "text":
-            raise unsupported("response_format")
         if n * len(prompts) > MAX_CHOICES:
             raise RequestError(f"A request can have at most {MAX_CHOICES} choices: prompts times `n`.", "prompt")
         given = {field: getattr(self, field) for field in _SAMPLING} | {"max_tokens": max_tokens, "logprobs": logprobs}
@@ -101,4 +97,5 @@ class Options(Struct, kw_only=True):
             tuple(filter(None, stop)), bool(self.include_stop_str_in_output), self.skip_special_tokens is not False
         )
         sampling = {field: value for field, value in given.items() if value is not None}
-        return Request(self.model, prompts, sampling, decoding, n, self.cache_salt)
+        answer = answer_of(self.response_format, self.structured_outputs)
+        return Request(self.model, prompts, sampling, decoding, n, self.cache_salt, answer, bool(self.stream))

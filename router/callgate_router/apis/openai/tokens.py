@@ -4,6 +4,7 @@ from msgspec import Raw, Struct
 
 from callgate_router.apis.body import decode
 from callgate_router.apis.openai.chat_request import ChatBody
+from callgate_router.apis.openai.options import Salt
 from callgate_router.errors import RequestError
 from callgate_router.request import Prompt, RawPrompt
 
@@ -14,6 +15,7 @@ class TokenizeBody(Struct):
     messages: Raw = Raw()
     add_special_tokens: bool | None = None
     return_token_strs: bool | None = None
+    cache_salt: Salt | None = None
 
     def neutral(self, body: bytes) -> Prompt:
         """With `messages`, the body is read as a chat request, so that the ids are the ones that it would get."""

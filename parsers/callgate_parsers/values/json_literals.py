@@ -1,13 +1,15 @@
-"""Streaming readers of literal values. They check the value and write it as JSON."""
+"""Values in JSON, and what other notations share with it. Readers check a value and write it as JSON."""
 
 import json
 import re
 from collections.abc import Mapping
+from typing import Any
 
 from callgate_parsers.cursor import Cursor, Malformed, Reading, Write
+from callgate_parsers.grammar import elements
 
 _WORD_END = re.compile(r"[^\w.+-]")
-_JSON_WORD = re.compile(r"true|false|null|-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
+JSON_WORD = re.compile(r"true|false|null|-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 _STRING_STOP = re.compile(r'["\\\x00-\x1f]')
 _ESCAPE = re.compile(r'\\(["\\/bfnrt]|u[0-9a-fA-F]{4})')
 
@@ -16,7 +18,10 @@ class JsonLiterals:
     """JSON, passed through as written. Other notations override the parts in which they differ."""
 
     brackets: Mapping[str, str] = {"{": "}", "[": "]"}
+    quotes: tuple[str, ...] = ('"',)
     allows_trailing_comma = False
+    comma, colon = ", ", ": "
+    sorts_keys = False
 
     def value(self, cursor: Cursor, write: Write) -> Reading[None]:
         """Read one value. Open brackets are kept in a list, so that no depth overflows the stack."""
@@ -57,7 +62,7 @@ class JsonLiterals:
         return False
 
     def key(self, cursor: Cursor, write: Write) -> Reading[None]:
-        if (yield from cursor.peek()) != '"':
+        if not (yield from cursor.sees_any(self.quotes)):
             raise Malformed
         yield from self.scalar(cursor, write)
 
@@ -72,7 +77,7 @@ class JsonLiterals:
     def word(self, cursor: Cursor, write: Write) -> Reading[None]:
         start = cursor.tell()
         word = self.spell((yield from cursor.take_until(_WORD_END)))
-        if not _JSON_WORD.fullmatch(word):
+        if not JSON_WORD.fullmatch(word):
             cursor.seek(start)
             raise Malformed
         write(word)
@@ -80,6 +85,28 @@ class JsonLiterals:
     def spell(self, word: str) -> str:
         """JSON's spelling of a number or a constant."""
         return word
+
+    def dump(self, value: object) -> str:
+        if isinstance(value, dict):
+            members = sorted(value.items()) if self.sorts_keys else value.items()
+            return (
+                "{" + self.comma.join(self.dump_key(key) + self.colon + self.dump(each) for key, each in members) + "}"
+            )
+        if isinstance(value, list):
+            return "[" + self.comma.join(map(self.dump, value)) + "]"
+        return self.dump_scalar(value)
+
+    def dump_key(self, key: str) -> str:
+        return self.dump_scalar(key)
+
+    def dump_scalar(self, value: object) -> str:
+        return json.dumps(value, ensure_ascii=False)
+
+    def key_grammar(self) -> elements.Element:
+        return self.string_grammar({"type": "string"})
+
+    def string_grammar(self, rule: Mapping[str, Any]) -> elements.Element:
+        return elements.json_value(rule)
 
 
 JSON = JsonLiterals()

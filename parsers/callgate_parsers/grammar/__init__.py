@@ -1,0 +1,1 @@
+"""A format and some schemas as an xgrammar structural tag. This builds the JSON and never loads xgrammar."""

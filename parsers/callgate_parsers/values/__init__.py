@@ -1,0 +1,1 @@
+"""The values of arguments: their notations, and their types."""

@@ -1,0 +1,129 @@
+"""A conversation as the ids that mistral-common gives it. There is no template, and no text becomes a control token."""
+
+from copy import copy
+from functools import partial
+from typing import Any
+
+import msgspec
+from mistral_common.exceptions import MistralCommonException
+from mistral_common.protocol.instruct.chunk import TextChunk, ThinkChunk
+from mistral_common.protocol.instruct.messages import AssistantMessage, SystemMessage, ToolMessage, UserMessage
+from mistral_common.protocol.instruct.normalize import get_normalizer
+from mistral_common.protocol.instruct.request import ChatCompletionRequest
+from mistral_common.protocol.instruct.tool_calls import FunctionCall, Tool, ToolCall
+from mistral_common.protocol.instruct.validator import ValidationMode, get_validator
+from msgspec.structs import replace
+
+from callgate_router.errors import RequestError, unsupported
+from callgate_router.prompts import history
+from callgate_router.prompts.messages import arguments_of
+from callgate_router.request import Conversation, Turn
+from callgate_router.tokenizers.cache import IdCache
+from callgate_router.tokenizers.mistral import MistralTokenizer
+
+
+class MistralPrompter:
+    def __init__(self, tokenizer: MistralTokenizer, cache: IdCache) -> None:
+        self._tokenizer = tokenizer
+        self._cache = cache
+        reference = tokenizer.reference
+        # By whether a reply is to follow, which rules out an assistant's whole turn at the end.
+        modes = {True: ValidationMode.test, False: ValidationMode.agnostic}
+        self._validators: dict[bool, Any] = {key: get_validator(reference.version, mode) for key, mode in modes.items()}
+        self._normalizer: Any = get_normalizer(reference.version, reference.model_settings_builder)
+        # Models before v7 write text beside calls too, and clients send it back.
+        for judge in (*self._validators.values(), self._normalizer):
+            judge._allow_tool_call_and_content = True
+        self._thinks = tokenizer.version >= 13 and "[THINK]" in tokenizer.controls
+
+    def encode(self, conversation: Conversation, scope: str | None) -> list[int]:
+        self._check(conversation)
+        try:
+            request: Any = ChatCompletionRequest(
+                messages=self._messages(conversation),
+                tools=[Tool.from_openai(tool) for tool in conversation.tools] or None,
+                reasoning_effort=conversation.reasoning_effort if self._tokenizer.version >= 15 else None,  # type: ignore[arg-type]
+            )
+            validator = self._validators[conversation.add_generation_prompt]
+            validator.validate_messages(request.messages)
+            for tool in request.tools or ():  # Only the name. Checking the schema would cost more than all the rest.
+                validator._validate_function_call(tool.function)
+            normal = self._normalizer.from_chat_completion_request(request)
+            ids: list[int] = self._instruct(scope).encode_instruct(normal).tokens
+        except (MistralCommonException, ValueError) as error:
+            raise RequestError(
+                f"Mistral's tokenizer refused the conversation: {str(error)[:1000]}", "messages"
+            ) from None
+        return ids
+
+    def _check(self, conversation: Conversation) -> None:
+        """Variables for a template have no meaning here, and a template too ignores those that it does not know."""
+        by = f"version {self._tokenizer.version} of Mistral's tokenizer"
+        if conversation.tools and self._tokenizer.version == 1:
+            raise unsupported("tools", by)
+        if conversation.reasoning_effort not in (None, "none") and self._tokenizer.version < 15:
+            raise unsupported("reasoning_effort", by)
+        if "documents" in conversation.template_arguments:
+            raise unsupported("documents", by)
+
+    def _messages(self, conversation: Conversation) -> list[Any]:
+        turns = [turn for turn in conversation.turns if turn.role != "assistant" or turn.content or turn.calls]
+        turns = history.with_short_ids(history.with_one_opening(turns, knows_developer=False))
+        for place in history.late_instructions(turns):
+            # Before v7 it would be moved. From then on it is allowed only beside the user's turns.
+            neighbours = [turn.role for turn in turns[place - 1 : place + 2 : 2]]
+            if self._tokenizer.version < 7 or neighbours != ["user", "user"]:
+                turns[place] = replace(turns[place], role="user")
+        messages = [self._message(turn) for turn in turns]
+        if conversation.continue_final_message and conversation.turns[-1].content:
+            if not isinstance(messages[-1], AssistantMessage):
+                raise RequestError("Only an assistant's message can be continued.", "continue_final_message")
+            messages[-1].prefix = True
+        return messages
+
+    def _message(self, turn: Turn) -> Any:
+        match turn.role:
+            case "user":
+                return UserMessage(content=turn.content)
+            case "tool":
+                return ToolMessage(content=turn.content, tool_call_id=turn.call_id, name=turn.name)
+            case "assistant":
+                return self._assistant(turn)
+            case _:
+                return SystemMessage(content=turn.content)
+
+    def _assistant(self, turn: Turn) -> AssistantMessage:
+        content: Any = turn.content or None
+        if turn.reasoning and self._thinks:
+            content = [ThinkChunk(thinking=turn.reasoning), *([TextChunk(text=content)] if content else [])]
+        calls = [
+            ToolCall(
+                id=call.id,
+                function=FunctionCall(name=call.name, arguments=msgspec.json.encode(arguments_of(call)).decode()),
+            )
+            for call in turn.calls
+        ]
+        return AssistantMessage(content=content, tool_calls=calls or None)
+
+    def _instruct(self, scope: str | None) -> Any:
+        """mistral-common's encoder, remembering texts and not decoding its own result again."""
+        instruct = copy(self._tokenizer.instruct)
+        instruct.tokenizer = copy(instruct.tokenizer)
+        instruct.tokenizer.encode = partial(self._encode_text, scope)
+        instruct.decode = lambda *arguments, **options: ""
+        if self._tokenizer.version < 7:
+            instruct.encode_assistant_message = partial(self._text_then_calls, instruct.encode_assistant_message)
+        return instruct
+
+    def _encode_text(self, scope: str | None, text: str, bos: bool, eos: bool) -> list[int]:
+        reference = self._tokenizer.reference
+        ids = self._cache.ids([text], scope, lambda texts: [self._tokenizer.encode(text)])
+        return [reference.bos_id] * bos + ids + [reference.eos_id] * eos if bos or eos else ids
+
+    def _text_then_calls(self, encode: Any, message: AssistantMessage, is_before_last_user_message: bool) -> Any:
+        """As later versions write it."""
+        if not (message.content and message.tool_calls):
+            return encode(message, is_before_last_user_message)
+        text = encode(AssistantMessage(content=message.content, prefix=True), is_before_last_user_message)
+        calls = encode(message.model_copy(update={"content": None}), is_before_last_user_message)
+        return text + (calls or [self._tokenizer.end_token])

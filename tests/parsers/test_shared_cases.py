@@ -1,0 +1,79 @@
+"""Real templates, and what their models write."""
+
+import json
+import random
+import subprocess
+import sys
+
+import pytest
+
+import callgate
+from callgate_parsers.describe import describe
+from tests import shared
+from tests.parsers.reading import events_of, parse
+
+
+@shared.needs_templates
+def test_the_scorer_finds_every_case_right():
+    result = subprocess.run([sys.executable, shared.FOLDER / "score.py", "-v"], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+@shared.each_template(renders_calls=True)
+def test_a_derived_format_can_be_pasted_into_a_plugin(name):
+    format = shared.study(name).format
+    again = eval(describe(format), vars(callgate))
+    assert (again.calls, again.reasoning, again.envelope) == (format.calls, format.reasoning, format.envelope)
+
+
+@shared.each_template(renders_calls=True)
+def test_a_cut_call_is_never_passed_off_as_whole(name):
+    format = shared.study(name).format
+    for case in shared.cases(name):
+        options = {"tools": case["tools"], "prompt": case["prompt"]}
+        whole = callgate.collect(events_of(format, [case["text"]], **options)).calls
+        for length in range(0, len(case["text"]), 3):
+            cut = callgate.collect(events_of(format, [case["text"][:length]], cut=True, **options))
+            for call, meant in zip(cut.calls, whole, strict=False):
+                assert call.name == meant.name
+                # Only a raw value that holds its own end marker can look whole before it is.
+                assert not call.complete or call == meant or case["scenario"] == "marker-in-string", (case, length)
+            assert len(cut.calls) <= len(whole), (case, length)
+
+
+@shared.each_template(renders_calls=True)
+def test_damaged_output_raises_nothing_and_reads_alike_in_any_chunks(name):
+    format, rng = shared.study(name).format, random.Random(name)
+    texts = [case["text"] for case in shared.cases(name)]
+    for case in shared.cases(name) * 4:
+        text, other = case["text"], rng.choice(texts)
+        start, end = sorted(rng.choices(range(len(text) + 1), k=2))
+        damaged = text[:start] + rng.choice(["", '"', "<", other, other[rng.randrange(len(other)) :]]) + text[end:]
+        message = parse(format, damaged + " Qzlast", tools=case["tools"], prompt=case["prompt"])
+        assert all(isinstance(json.loads(call.arguments), dict) for call in message.calls if call.complete), damaged
+        assert "Qzlast" in repr(message), damaged
+
+
+@shared.needs_templates
+@pytest.mark.parametrize(
+    ("preset", "name"),
+    [
+        ("apertus", "apertus"), ("cohere_command3", "command-r7b"), ("deepseek_v3", "deepseek-v3-vllm"),
+        ("deepseek_v31", "deepseek-v3.1"), ("deepseek_v32", "deepseek-v3.2"), ("deepseek_v4", "deepseek-v4"),
+        ("functiongemma", "functiongemma"), ("gemma4", "gemma-4"), ("gigachat3", "gigachat-3.1"),
+        ("glm45", "glm-4.5"), ("glm47", "glm-4.7-flash"), ("granite", "granite-3.0-vllm"),
+        ("granite", "granite-3.0-bracketless"), ("granite-20b-fc", "granite-20b-fc"), ("hermes", "qwen3"),
+        ("hunyuan_a13b", "hunyuan-a13b"), ("internlm", "internlm2-tools"), ("jamba", "jamba-1.6"),
+        ("kimi_k2", "kimi-k2"), ("lfm2", "lfm2.5"), ("llama3_json", "llama-3.1"), ("llama4_json", "llama-4-json"),
+        ("minicpm5", "minicpm5"), ("minimax_m2", "minimax-m2"), ("minimax_m3", "minimax-m3"),
+        ("mistral", "mistral-v0.3"), ("mistral", "mistral-small-3.2"), ("mistral", "ministral-3-reasoning"),
+        ("openai", "gpt-oss"), ("pythonic", "llama-3.2-pythonic"), ("qwen3_coder", "qwen3-coder"),
+        ("seed_oss", "seed-oss"), ("step3", "step3-reconstructed"), ("xlam", "xlam-qwen"),
+    ],
+)  # fmt: skip
+def test_a_preset_reads_its_models_calls(preset, name):
+    format = shared.study(name).adopt(callgate.get_format(preset))
+    for case in shared.cases(name):
+        message = parse(format, case["text"], tools=case["tools"], prompt=case["prompt"])
+        calls = [{"name": call.name, "arguments": json.loads(call.arguments)} for call in message.calls]
+        assert calls == case["expected"]["calls"], case["scenario"]

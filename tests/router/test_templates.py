@@ -1,0 +1,140 @@
+"""Conversations through real templates."""
+
+import json
+import re
+import shutil
+
+import pytest
+from transformers.utils.chat_template_utils import render_jinja_template
+
+from callgate_parsers import template
+from callgate_router.apis.body import decode
+from callgate_router.apis.openai.chat_request import ChatBody
+from callgate_router.errors import RequestError
+from callgate_router.prompts.guard import Guard
+from callgate_router.prompts.jinja import Renderer
+from callgate_router.request import Conversation, Turn
+from tests import shared, tokenizers
+from tests.samples import tool, user
+
+TOOLS = [
+    tool(
+        "get_weather",
+        ["city"],
+        unit={"type": "string", "description": "°C & <F>"},
+        city={"type": "string", "description": "é"},
+    )
+]
+SYSTEM = {"role": "system", "content": "Be brief."}
+
+
+def render(name, messages, **fields):
+    study = shared.study(name)
+    conversation = decode(json.dumps({"messages": messages, **fields}).encode(), ChatBody).conversation()
+    return Renderer(study, study.format, Guard(()), {}).render(conversation)
+
+
+def loop(id="a1b2c3d4e", arguments='{"city":"Troms\\u00f8"}', content=None, **more):
+    call = {"id": id, "type": "function", "function": {"name": "get_weather", "arguments": arguments}}
+    return [
+        *user("Weather?"),
+        {"role": "assistant", "content": content, "tool_calls": [call], **more},
+        {"role": "tool", "tool_call_id": id, "content": "4 °C"},
+    ]
+
+
+def by_transformers(name, messages, tools):
+    variables = shared.special_tokens(name) | {"strftime_now": template._strftime_now}
+    try:
+        [text], _ = render_jinja_template(
+            [messages], tools, None, shared.source(name), add_generation_prompt=True, **variables
+        )
+    except Exception:
+        return None
+    return text
+
+
+@shared.each_template(renders_calls=True)
+def test_a_tool_conversation_renders_as_transformers_renders_it(name):
+    """Given the form that the template needs, which is the first of these that shows the call properly."""
+    tools = TOOLS if shared.study(name).shows_tools else None
+    id = "functions.get_weather:0" if name.startswith("kimi") else "a1b2c3d4e"
+    meant = {"city": "Tromsø"}
+    forms = [
+        (arguments, content) for content in ("", None) for arguments in (meant, json.dumps(meant, ensure_ascii=False))
+    ]
+    texts = [by_transformers(name, loop(id, *form), tools) for form in forms]
+    proper = [text for text in texts if text and "Tromsø" in text and "{'city'" not in text and '\\"city' not in text]
+    assert render(name, loop(), tools=tools) == (proper or [text for text in texts if text and "Tromsø" in text])[0]
+
+
+@shared.each_template()
+def test_nothing_that_a_client_said_is_lost_or_moved(name):
+    late = [*user("Qz1"), {"role": "assistant", "content": "Qz2"}, {"role": "system", "content": "Qz3"}, *user("Qz4")]
+    text = render(name, late)
+    assert re.findall(r"Qz\d", text) == ["Qz1", "Qz2", "Qz3", "Qz4"]
+    assert text.startswith(render(name, [*late[:2], late[3]]).partition("Qz2")[0])
+    assert (
+        "None"
+        not in render(name, [*user("Hi"), {"role": "assistant", "tool_calls": []}, *user("So?")]).partition("Hi")[2]
+    )
+    assert render(name, user([{"type": "text", "text": "Hi"}])) == render(name, user("Hi"))
+
+
+@shared.each_template(renders_calls=True)
+def test_history_as_agents_send_it_is_accepted(name):
+    bare = [{"type": "function", "function": {"name": "get_weather"}}] if shared.study(name).shows_tools else None
+    reminder = {"role": "system", "content": "Qzreminder"}
+    history = loop("call_1", '{"city": "Tro', "Looking.", reasoning="Hm.")
+    text = render(name, [SYSTEM, {"role": "developer", "content": "Qzrule"}, *history, reminder], tools=bare)
+    assert "4 °C" in text or "4 \\u00b0C" in text
+    assert text.rfind("Qzreminder") > text.rfind("Weather?")
+    assert "Qzrule" in text
+
+
+@shared.needs_templates
+@pytest.mark.parametrize("key", ["reasoning", "reasoning_content"])
+@pytest.mark.parametrize("name", ["qwen3", "gpt-oss", "ministral-3-reasoning", "command-r7b", "gemma-4"])
+def test_reasoning_reaches_the_template_under_the_name_that_it_reads(name, key):
+    assert "Qzthought" in render(name, loop(**{key: "Qzthought"}), tools=TOOLS)
+
+
+@shared.needs_templates
+def test_history_shows_ids_as_the_model_writes_them():
+    twice = [*loop("toolu_x"), {"role": "assistant", "content": "Cold."}, *loop("toolu_x")]
+    kimi = re.findall(r"functions[\w.:]+", render("kimi-k2", twice, tools=TOOLS))
+    assert kimi == ["functions.get_weather:0"] * 2 + ["functions.get_weather:1"] * 2
+    first, result, second, other = re.findall(r'id": "(\w+)"', render("mistral-nemo", twice, tools=TOOLS))
+    assert (len(first), first, second) == (9, result, other)
+    assert first != second
+    assert first in render("mistral-nemo", twice[:3], tools=TOOLS)
+
+
+@shared.needs_templates
+def test_a_developer_is_a_system_unless_the_template_knows_it():
+    messages = [SYSTEM, {"role": "developer", "content": "Rule."}, *user("Hi")]
+    assert render("qwen2.5", messages).startswith("<|im_start|>system\nBe brief.\n\nRule.<|im_end|>")
+    knowing = "{% for m in messages %}{{ 'DEV' if m.role == 'developer' else m.role }}:{{ m.content }} {% endfor %}"
+    model = tokenizers.load("smollm", chat_template=knowing)
+    ids = model.encode(Conversation([Turn(each["role"], each["content"]) for each in messages]))
+    assert model.tokenizer.decode(ids) == "system:Be brief. DEV:Rule. user:Hi "
+
+
+def test_a_named_tool_use_template_serves_requests_with_tools(tmp_path):
+    shutil.copytree(tokenizers.folder("sentencepiece"), tmp_path, dirs_exist_ok=True)
+    config = json.loads((tmp_path / "tokenizer_config.json").read_text())
+    sources = {
+        "default": "plain {{ messages[-1].content }}",
+        "tool_use": "{{ tools[0].function.name }} {{ messages[-1].content }}",
+    }
+    config["chat_template"] = [{"name": name, "template": source} for name, source in sources.items()]
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
+    model = tokenizers.load("smollm", model=str(tmp_path))
+    texts = [model.tokenizer.decode(model.encode(Conversation([Turn("user", "Hi")], tools))) for tools in ([], TOOLS)]
+    assert texts == ["plain Hi", "get_weather Hi"]
+
+
+def test_a_template_runs_in_a_sandbox():
+    model = tokenizers.load("smollm", chat_template="{{ messages.__class__.__mro__[1].__subclasses__() }}")
+    with pytest.raises(RequestError, match="unsafe"):
+        model.encode(Conversation([Turn("user", "Hi")]))
