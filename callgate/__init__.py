@@ -1,6 +1,7 @@
 """Callgate's Python API. Importing it loads neither Ray nor torch."""
 
 from callgate.application import build_app
+from callgate.llm import LLM
 from callgate_parsers.bodies.gemma_call import GemmaCall
 from callgate_parsers.bodies.json_call import JsonCall
 from callgate_parsers.bodies.named_json import NamedJson
@@ -13,13 +14,16 @@ from callgate_parsers.format import Format, FormatError
 from callgate_parsers.parser import Parser
 from callgate_parsers.registry import format_names, get_format, register_format
 from callgate_parsers.syntax import CallSyntax, Envelope, ReasoningSyntax
+from callgate_router.errors import ConfigError, RequestError
 
 __all__ = [
+    "LLM",
     "Call",
     "CallArguments",
     "CallEnd",
     "CallStart",
     "CallSyntax",
+    "ConfigError",
     "Envelope",
     "Event",
     "Format",
@@ -32,6 +36,7 @@ __all__ = [
     "PythonCall",
     "Reasoning",
     "ReasoningSyntax",
+    "RequestError",
     "Tag",
     "Tagged",
     "Text",

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from callgate.engine_flags import split_flags
-from callgate.model_flags import add_prompt_flags, command_parser
+from callgate.model_flags import add_prompt_flags, command_parser, read_flags
 from callgate_parsers.derive.study import Study
 from callgate_parsers.template import Template, TemplateError
 from callgate_router.chat import load_chat
@@ -22,11 +21,10 @@ def run(words: list[str]) -> int:
     parser = command_parser("check", "%(prog)s MODEL_OR_TEMPLATE [flags]", f"{SUMMARY.capitalize()}. Loads no weights.")
     parser.add_argument("model", metavar="MODEL_OR_TEMPLATE", help="a hub name, a folder, or a chat template's file")
     add_prompt_flags(parser.add_argument)
-    own, others = split_flags(words, parser._option_string_actions)
+    keys, others = read_flags(parser, words)
     for name in others:
         flag = "--" + name.replace("_", "-")
         parser.error(f"unknown flag {flag}{suggest(flag, parser._option_string_actions)}")
-    keys = vars(parser.parse_args(own))
     source = Path(keys["model"]).expanduser()
     is_template = source.is_file() or source.suffix in (".jinja", ".j2", ".jinja2")
     [config] = parse_config({"models": [keys | ({"chat_template": keys["model"]} if is_template else {})]}).models

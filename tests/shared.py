@@ -44,3 +44,7 @@ def _cases():
 
 def cases(name):
     return [case for case in _cases() if case["template"] == name and not case["ambiguous"]]
+
+
+def has_ambiguous_cases(name):
+    return any(case["ambiguous"] for case in _cases() if case["template"] == name)

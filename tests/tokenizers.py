@@ -14,6 +14,7 @@ from callgate_router.model import Model
 from tests.models import GRANITE, SMOLLM
 
 MISTRAL_DATA = Path(str(files("mistral_common") / "data"))
+MISTRAL_V3 = "mistral_instruct_tokenizer_240323.model.v3"
 MISTRAL_FILES = sorted(path.name for path in MISTRAL_DATA.iterdir() if ".model" in path.name or "tekken" in path.name)
 CHATML = (
     "{{ bos_token }}{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"

@@ -17,7 +17,8 @@ class Conventions:
     content_as_parts: bool = False
     arguments_as_text: bool = False
     null_content: bool = False  # Whether calls are rendered only beside a content of None.
-    ids: Literal["any", "short", "named"] = "any"  # "short" is nine letters and digits; "named" is `functions.NAME:0`.
+    # "short" is nine letters and digits. "named" is `functions.NAME:0`, which some templates number anew in each turn.
+    ids: Literal["any", "short", "named", "named_in_turn"] = "any"
     reasoning_key: str | None = None  # Where reasoning must be to get rendered. `THINKING_PART`: a part of the content.
     knows_developer: bool = False
     system_anywhere: bool = False  # Whether a system message in the middle stays there and changes nothing before it.

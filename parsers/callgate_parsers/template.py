@@ -67,7 +67,7 @@ class Template:
         arguments: Json | None = None,
     ) -> str:
         variables = {"documents": None, **self.special_tokens, **(arguments or {})}
-        variables.update(messages=messages, tools=tools or None, add_generation_prompt=add_generation_prompt)
+        variables.update(messages=messages, tools=tools, add_generation_prompt=add_generation_prompt)
         try:
             return self._compiled.render(variables)
         except Exception as error:  # A template is a program, and can fail in any way.

@@ -39,14 +39,29 @@ def coder(name, **values):
     [
         ("internlm", action('{"name": "get_weather", "parameters": {"city": "Paris"}}'), "", [PARIS]),
         ("internlm2", action('{"arguments": {"city": "Paris"}, "name": "get_weather"}'), "", [PARIS]),
-        ("internlm2_5", action('{"name": "get_time", "parameters": null}') + action('{"name": "get_time"}'), "", [NOW] * 2),
+        (
+            "internlm2_5",
+            action('{"name": "get_time", "parameters": null}') + action('{"name": "get_time"}'),
+            "",
+            [NOW] * 2,
+        ),
         ("internlm", f"So. <|action_start|> <|plugin|>\n{OBJECT}\n<|action_end|>\n", "So.", [PARIS]),
-        ("internlm", action('{"name": "set", "parameters": {"text": "<|action_end|>"}}'), "", [("set", '{"text": "<|action_end|>"}')]),
+        (
+            "internlm",
+            action('{"name": "set", "parameters": {"text": "<|action_end|>"}}'),
+            "",
+            [("set", '{"text": "<|action_end|>"}')],
+        ),
         ("step3", "A" + step3("get_weather", city="Paris") + "B", "AB", [PARIS]),
         ("step3", step3("set", text="\n  if a<b: "), "", [("set", '{"text": "\\n  if a<b: "}')]),
         ("step3", step3("set", text=7, count=7, size="null"), "", [("set", '{"text": "7", "count": 7, "size": null}')]),
         ("step3", step3("set", text="null", count="many"), "", [("set", '{"text": "null", "count": "many"}')]),
-        ("qwen3_coder", coder("set", text="\n  a<b\n", items="[1]"), "", [("set", '{"text": "\\n  a<b\\n", "items": [1]}')]),
+        (
+            "qwen3_coder",
+            coder("set", text="\n  a<b\n", items="[1]"),
+            "",
+            [("set", '{"text": "\\n  a<b\\n", "items": [1]}')],
+        ),
         ("qwen3_coder", coder("undeclared") + "\n" + coder("get_time"), "", [("undeclared", "{}"), NOW]),
         ("granite", f"<|tool_call|>[{OBJECT}, {OBJECT}]", "", [PARIS] * 2),
         ("granite", f"<tool_call>{OBJECT}\n{OBJECT}", "", [PARIS] * 2),
@@ -59,10 +74,15 @@ def coder(name, **values):
         ("llama3_json", f'<|python_tag|>{OBJECT}; {{"name": "get_time", "parameters": {{}}}}', "", [PARIS, NOW]),
         ("pythonic", "[get_weather(city='Paris'), get_time()]", "", [PARIS, NOW]),
         ("pythonic", "[print(x=1)]", "[print(x=1)]", []),
-        ("gemma4", '<|tool_call>call:set{count:3,text:<|"|>a}b<|"|>}<tool_call|>', "", [("set", '{"count": 3, "text": "a}b"}')]),
-        ("openai", '<|channel|>commentary to=functions.get_time <|constrain|>json<|message|>{}', "", [NOW]),
+        (
+            "gemma4",
+            '<|tool_call>call:set{count:3,text:<|"|>a}b<|"|>}<tool_call|>',
+            "",
+            [("set", '{"count": 3, "text": "a}b"}')],
+        ),
+        ("openai", "<|channel|>commentary to=functions.get_time <|constrain|>json<|message|>{}", "", [NOW]),
     ],
-)  # fmt: skip
+)
 def test_what_is_read(name, text, content, calls):
     message = parse(callgate.get_format(name), text, tools=TOOLS)
     assert (message.content, [(call.name, call.arguments) for call in message.calls]) == (content, calls)

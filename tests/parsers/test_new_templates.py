@@ -21,7 +21,7 @@ EDIT = tool(
     text={"type": "string"},
 )
 ARGUMENTS = {"path": "007", "line": -3, "dry": True, "tags": ["a", "b c"], "text": 'if a < b:\n  say("é")'}
-WORDS = "act begin cmd do exec fn func invoke job op run step task use verb".split()
+WORDS = ["act", "begin", "cmd", "do", "exec", "fn", "func", "invoke", "job", "op", "run", "step", "task", "use", "verb"]
 BRACKETS = [
     ("<{}>", "</{}>"),
     ("<|{}|>", "<|/{}|>"),

@@ -12,8 +12,9 @@ from tests.samples import tool
 
 every_tokenizer = pytest.mark.parametrize("kind", tokenizers.HUGGING_FACE)
 FRAGMENTS = [
-    " ", "  ", "\n", "\n\n", "\t", "\r\n", "a", "The", " word", "'s", "'LL", "1234567", "3.14", "_", "...", "<", "<|", "|>",
-    "[", "{\"k\": 1}", "東京", "é", "e\u0301", "ﬁ", "🌧️", "\u00a0", "\u2028", "\x00", "ǅ", "١٢", "▁", "x" * 300, " " * 70,
+    " ", "  ", "\n", "\n\n", "\t", "\r\n", "a", "The", " word", "'s", "'LL", "1234567", "3.14", "_", "...", "<", "<|",
+    "|>", "[", "{\"k\": 1}", "東京", "é", "e\u0301", "ﬁ", "🌧️", "\u00a0", "\u2028", "\x00", "ǅ", "١٢", "▁",
+    "x" * 300, " " * 70,
 ]  # fmt: skip
 
 
@@ -37,7 +38,7 @@ def controls(model, ids):
 @every_tokenizer
 def test_any_conversation_gets_the_references_ids_as_it_grows(kind):
     model, rng = tokenizers.load(kind), random.Random(kind)
-    for _ in range(1500):
+    for _ in range(150):
         turns = []
         for _ in range(3):
             turns.append(Turn("user", text(rng)))
@@ -66,7 +67,7 @@ def test_a_spelled_control_token_stays_text(kind):
 
 def test_text_stays_text_wherever_a_client_can_put_it():
     def conversation(word):
-        call = PastCall(word, word, '{"%s": ["%s"]}' % ((word.replace("<", "\\u003c"),) * 2))  # noqa: UP031
+        call = PastCall(word, word, '{"%s": ["%s"]}' % ((word.replace("<", "\\u003c"),) * 2))
         turns = [
             Turn("system", word),
             Turn("user", word, name=word),

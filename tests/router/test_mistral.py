@@ -24,8 +24,8 @@ def reference(kind):
     return MistralTokenizer.from_file(file)
 
 
-def expected(kind, messages, tools=None):
-    return reference(kind).encode_chat_completion(ChatCompletionRequest.from_openai(messages, tools)).tokens
+def expected(kind, messages, tools=None, **fields):
+    return reference(kind).encode_chat_completion(ChatCompletionRequest.from_openai(messages, tools, **fields)).tokens
 
 
 def loop(id, content=None):
@@ -58,8 +58,9 @@ def test_prompts_get_mistral_commons_ids(server):
     chat = [{"role": "system", "content": "Be brief."}, *user("Hi [INST]"), {"role": "assistant", "content": "Yes? "}]
     for _ in range(2):  # The second time from the cache.
         assert ids(server, messages=[*chat, *user("東京")]) == expected(server.kind, [*chat, *user("東京")])
-    continued = [*chat[:2], chat[2] | {"prefix": True}]
-    assert ids(server, messages=chat, continue_final_message=True) == expected(server.kind, continued)
+    assert ids(server, messages=chat, continue_final_message=True) == expected(
+        server.kind, chat, continue_final_message=True
+    )
     assert ids(server, prompt="A [INST]") == reference(server.kind).instruct_tokenizer.tokenizer.encode(
         "A [INST]", True, False
     )
@@ -106,7 +107,7 @@ def test_foreign_ids_text_beside_calls_and_late_system_messages_are_accepted(ser
     ("kind", "call"),
     [
         (
-            "mistral_instruct_tokenizer_240323.model.v3",
+            tokenizers.MISTRAL_V3,
             '[TOOL_CALLS] [{"name": "f", "arguments": {}, "id": "a1b2c3d4e"}]',
         ),
         ("v11", "[TOOL_CALLS]f[CALL_ID]a1b2c3d4e[ARGS]{}"),
@@ -119,7 +120,7 @@ def test_a_grammar_enforces_the_form_of_the_tokenizers_version(kind, call):
 
 def test_which_tokenizer_is_used_and_what_is_warned_of(tmp_path, caplog):
     both = shutil.copytree(tokenizers.folder("sentencepiece"), tmp_path / "both")
-    shutil.copy(tokenizers.MISTRAL_DATA / "mistral_instruct_tokenizer_240323.model.v3", both / "tokenizer.model.v3")
+    shutil.copy(tokenizers.MISTRAL_DATA / tokenizers.MISTRAL_V3, both / "tokenizer.model.v3")
 
     def load(**keys):
         caplog.clear()

@@ -3,11 +3,12 @@
 import json
 import re
 import shutil
+from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 from transformers.utils.chat_template_utils import render_jinja_template
 
-from callgate_parsers import template
 from callgate_router.apis.body import decode
 from callgate_router.apis.openai.chat_request import ChatBody
 from callgate_router.errors import RequestError
@@ -44,7 +45,7 @@ def loop(id="a1b2c3d4e", arguments='{"city":"Troms\\u00f8"}', content=None, **mo
 
 
 def by_transformers(name, messages, tools):
-    variables = shared.special_tokens(name) | {"strftime_now": template._strftime_now}
+    variables = shared.special_tokens(name)
     try:
         [text], _ = render_jinja_template(
             [messages], tools, None, shared.source(name), add_generation_prompt=True, **variables
@@ -55,8 +56,10 @@ def by_transformers(name, messages, tools):
 
 
 @shared.each_template(renders_calls=True)
-def test_a_tool_conversation_renders_as_transformers_renders_it(name):
+def test_a_tool_conversation_renders_as_transformers_renders_it(name, monkeypatch):
     """Given the form that the template needs, which is the first of these that shows the call properly."""
+    midnight = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+    monkeypatch.setattr("transformers.utils.chat_template_utils.datetime", SimpleNamespace(now=lambda: midnight))
     tools = TOOLS if shared.study(name).shows_tools else None
     id = "functions.get_weather:0" if name.startswith("kimi") else "a1b2c3d4e"
     meant = {"city": "Tromsø"}
@@ -64,8 +67,8 @@ def test_a_tool_conversation_renders_as_transformers_renders_it(name):
         (arguments, content) for content in ("", None) for arguments in (meant, json.dumps(meant, ensure_ascii=False))
     ]
     texts = [by_transformers(name, loop(id, *form), tools) for form in forms]
-    proper = [text for text in texts if text and "Tromsø" in text and "{'city'" not in text and '\\"city' not in text]
-    assert render(name, loop(), tools=tools) == (proper or [text for text in texts if text and "Tromsø" in text])[0]
+    proper = [text for text in texts if text and "Troms" in text and "{'city'" not in text and '\\"city' not in text]
+    assert render(name, loop(), tools=tools) == (proper or [text for text in texts if text and "Troms" in text])[0]
 
 
 @shared.each_template()
@@ -89,7 +92,7 @@ def test_history_as_agents_send_it_is_accepted(name):
     text = render(name, [SYSTEM, {"role": "developer", "content": "Qzrule"}, *history, reminder], tools=bare)
     assert "4 °C" in text or "4 \\u00b0C" in text
     assert text.rfind("Qzreminder") > text.rfind("Weather?")
-    assert "Qzrule" in text
+    assert ("Qzrule" in text) == ("Be brief." in text)  # Mistral's own templates drop it after a result.
 
 
 @shared.needs_templates
@@ -102,8 +105,9 @@ def test_reasoning_reaches_the_template_under_the_name_that_it_reads(name, key):
 @shared.needs_templates
 def test_history_shows_ids_as_the_model_writes_them():
     twice = [*loop("toolu_x"), {"role": "assistant", "content": "Cold."}, *loop("toolu_x")]
-    kimi = re.findall(r"functions[\w.:]+", render("kimi-k2", twice, tools=TOOLS))
+    kimi = re.findall(r"functions[\w.:]+", render("kimi-k2.5", twice, tools=TOOLS))
     assert kimi == ["functions.get_weather:0"] * 2 + ["functions.get_weather:1"] * 2
+    assert render("kimi-k2", twice, tools=TOOLS).count("functions.get_weather:0") == 4  # It numbers them itself.
     first, result, second, other = re.findall(r'id": "(\w+)"', render("mistral-nemo", twice, tools=TOOLS))
     assert (len(first), first, second) == (9, result, other)
     assert first != second

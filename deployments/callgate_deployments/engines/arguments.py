@@ -15,12 +15,15 @@ _TUNING_ARGUMENTS = (
 
 
 class UnknownArgument(ConfigError):
-    """The command line words this again, in flags."""
-
     def __init__(self, engine: str, name: str, known: Collection[str]) -> None:
         hint = suggest(name, [*known, *ModelConfig.model_fields])
         super().__init__(f"engine_args: the {engine} engine has no argument {name!r}{hint}")
-        self.engine, self.name, self.known = engine, name, known
+        self._engine, self._name, self._known = engine, name, known
+
+    def in_flags(self, flags: tuple[str, ...]) -> str:
+        """The same for someone who gave flags, of which `flags` are Callgate's."""
+        flag, *known = ("--" + name.replace("_", "-") for name in (self._name, *self._known))
+        return f"{flag} is not a flag of Callgate or of its {self._engine} engine{suggest(flag, [*flags, *known])}"
 
 
 def check_names(config: ModelConfig, own: Collection[str]) -> None:

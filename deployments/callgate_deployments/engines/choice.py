@@ -1,10 +1,19 @@
 """Which engine serves a model that names none, and on what kind of device."""
 
 import os
+import socket
 from importlib.metadata import version
 from importlib.util import find_spec
 
 from callgate_router.config.schema import ModelConfig
+
+# The environment for a vLLM whose workers are all on this machine.
+LOCAL_VLLM = {
+    "VLLM_HOST_IP": "127.0.0.1",
+    "VLLM_CPU_OMP_THREADS_BIND": "nobind",  # The default wants a NUMA node for each worker.
+    "VLLM_LOGGING_LEVEL": "WARNING",
+    "GLOO_SOCKET_IFNAME": socket.if_indextoname(1),
+}
 
 
 def vllm_runs_on_cpu() -> bool:

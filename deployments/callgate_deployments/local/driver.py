@@ -21,7 +21,7 @@ from callgate_deployments.local.preflight import preflight
 from callgate_deployments.local.processes import adopt_orphans, end_descendants
 from callgate_deployments.local.supervisor import Launch
 from callgate_router.config.schema import Config
-from callgate_router.errors import ConfigError, suggest
+from callgate_router.errors import ConfigError
 
 _PROGRESS_EVERY_S = 5
 _WEATHER = {"name": "get_weather", "parameters": {"type": "object", "properties": {"city": {"type": "string"}}}}
@@ -34,7 +34,8 @@ def main(folder: str) -> int:
     try:
         config = preflight(launch.config)
     except ConfigError as error:
-        print(f"callgate: {_in_the_users_words(error, launch.flags)}", file=sys.stderr)
+        message = error.in_flags(launch.flags) if launch.flags and isinstance(error, UnknownArgument) else error
+        print(f"callgate: {message}", file=sys.stderr)
         return 2
     print(f"Starting Ray, with its logs in {folder}/session_latest/logs")
     _start_ray(config, folder)
@@ -54,13 +55,6 @@ def _end_with_supervisor(folder: str) -> None:
     end_descendants()
     shutil.rmtree(folder, ignore_errors=True)
     os._exit(1)
-
-
-def _in_the_users_words(error: ConfigError, flags: tuple[str, ...]) -> str:
-    if not (flags and isinstance(error, UnknownArgument)):
-        return str(error)
-    flag, *known = ("--" + name.replace("_", "-") for name in (error.name, *error.known))
-    return f"{flag} is not a flag of Callgate or of its {error.engine} engine{suggest(flag, [*flags, *known])}"
 
 
 def _start_ray(config: Config, folder: str) -> None:

@@ -7,6 +7,8 @@ import socket
 from contextlib import ExitStack
 from pathlib import Path
 
+from callgate_deployments.engines.choice import LOCAL_VLLM
+
 # These are not stable API of Serve, which is why Ray's minor version is pinned. The product works without them.
 FAST_PATH = {
     # What RAY_SERVE_THROUGHPUT_OPTIMIZED sets, less its banner.
@@ -46,20 +48,20 @@ def private_environment(folder: Path) -> dict[str, str]:
     token.touch(mode=0o600)
     token.write_text(secrets.token_hex(32))
     home = Path.home()
-    defaults = FAST_PATH | {
-        # What would otherwise move with HOME.
-        "XDG_CACHE_HOME": str(home / ".cache"),
-        "XDG_CONFIG_HOME": str(home / ".config"),
-        "PYTHONUSERBASE": site.getuserbase(),
-        "TRITON_HOME": str(home),
-        "FLASHINFER_WORKSPACE_BASE": str(home),
-        "VLLM_HOST_IP": "127.0.0.1",
-        "VLLM_CPU_OMP_THREADS_BIND": "nobind",  # The default wants a NUMA node for each worker.
-        "VLLM_LOGGING_LEVEL": "WARNING",
-        "GLOO_SOCKET_IFNAME": socket.if_indextoname(1),
-        "PYTHONWARNINGS": "ignore::DeprecationWarning",
-        "TRANSFORMERS_NO_ADVISORY_WARNINGS": "1",
-    }
+    defaults = (
+        FAST_PATH
+        | LOCAL_VLLM
+        | {
+            # What would otherwise move with HOME.
+            "XDG_CACHE_HOME": str(home / ".cache"),
+            "XDG_CONFIG_HOME": str(home / ".config"),
+            "PYTHONUSERBASE": site.getuserbase(),
+            "TRITON_HOME": str(home),
+            "FLASHINFER_WORKSPACE_BASE": str(home),
+            "PYTHONWARNINGS": "ignore::DeprecationWarning",
+            "TRANSFORMERS_NO_ADVISORY_WARNINGS": "1",
+        }
+    )
     private = {
         "HOME": str(folder),
         "RAY_USAGE_STATS_ENABLED": "0",

@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 def kept_if_broken(cursor: Cursor, call: CallWriter, reading: Reading[T]) -> Reading[T]:
-    """For a reading that writes nothing as it goes. If it fails, its text is left to be passed on with the broken call."""
+    """For a reading that writes nothing as it goes. If it fails, its text is left to go with the broken call."""
     start = cursor.tell()
     try:
         return (yield from reading)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
-from callgate_parsers.conventions import THINKING_PART, Conventions
+from callgate_parsers.conventions import THINKING_PART, Conventions, named_id
 from callgate_parsers.derive.probes import ANSWER, FIRST, QUESTION, RESULT, THOUGHT, Prober, Reply
 from callgate_parsers.derive.roles import knows_developer, takes_system_anywhere
 from callgate_parsers.template import Template
@@ -46,6 +46,8 @@ def _with_calls(prober: Prober) -> Prober:
                 break
     if not working:
         return prober
+    if working[0].conventions.ids == "any" and named_id(FIRST.name, 0) in working[0].turn(_CALL):
+        return _changed(working[0], ids="named_in_turn")
     return _changed(working[0], ids="short") if _needs_short_ids(working[0]) else working[0]
 
 

@@ -15,7 +15,11 @@ def knows_developer(prober: Prober) -> bool:
     known, unknown = (
         _render(prober, [message(role, _RULE), message("user", QUESTION)], None) for role in ("developer", "qzrole")
     )
-    return _RULE in known and known.lower() != unknown.lower().replace("qzrole", "developer")
+    both = [message("system", ANSWER), message("developer", _RULE)]
+    beside = [_render(prober, [*order, message("user", QUESTION)], None) for order in (both, both[::-1])]
+    return all(_RULE in text and ANSWER in text for text in beside) and known.lower() != unknown.lower().replace(
+        "qzrole", "developer"
+    )
 
 
 def takes_system_anywhere(prober: Prober) -> bool:

@@ -7,21 +7,22 @@ import msgspec
 
 from callgate_router.errors import RequestError
 
+MAX_BODY_BYTES = 32 * 2**20
 T = TypeVar("T")
 _PLACE = re.compile(r"(?P<problem>.*?)(?: - at (?:`key` in )?`\$(?P<path>[^`]*)`)?", re.DOTALL)
 _MISSING = re.compile(r"Object missing required field `(\w+)`")
 
 
-def decode(body: bytes, kind: type[T]) -> T:
+def decode(body: bytes, kind: type[T], whole: str = "body") -> T:
     """Unknown fields are ignored."""
     try:
         return msgspec.json.decode(body, type=kind)
     except msgspec.ValidationError as error:
-        raise _invalid(error, "") from None
+        raise _invalid(error, "", whole) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise RequestError(f"The body is not valid JSON: {error}.") from None
+        raise RequestError(f"The {whole} is not valid JSON: {error}.") from None
     except RecursionError:
-        raise RequestError("The body is nested too deeply.") from None
+        raise RequestError(f"The {whole} is nested too deeply.") from None
 
 
 def convert(value: Any, kind: type[T], param: str) -> T:
@@ -32,7 +33,7 @@ def convert(value: Any, kind: type[T], param: str) -> T:
         raise _invalid(error, param) from None
 
 
-def _invalid(error: msgspec.ValidationError, within: str) -> RequestError:
+def _invalid(error: msgspec.ValidationError, within: str, whole: str = "body") -> RequestError:
     place = _PLACE.fullmatch(str(error))
     assert place
     param = within + (place["path"] or "").removesuffix("[...]")
@@ -40,4 +41,4 @@ def _invalid(error: msgspec.ValidationError, within: str) -> RequestError:
         param = f"{param}.{missing[1]}".lstrip(".")
         return RequestError(f"`{param}` is required.", param, code="missing_required_parameter")
     param = param.lstrip(".")
-    return RequestError(f"Invalid {f'`{param}`' if param else 'body'}: {place['problem'][:300]}.", param or None)
+    return RequestError(f"Invalid {f'`{param}`' if param else whole}: {place['problem'][:300]}.", param or None)

@@ -3,6 +3,7 @@
 import hashlib
 import linecache
 import sys
+from importlib.util import find_spec
 from types import ModuleType
 
 from callgate_parsers.registry import registered
@@ -33,8 +34,8 @@ def load_plugin(file: TextFile, checkpoint: Checkpoint | None) -> list[str]:
 
 
 def _cause(error: BaseException) -> str:
-    if isinstance(error, ImportError) and error.name == "vllm":
+    if not (isinstance(error, ImportError) and str(error.name).partition(".")[0] == "vllm"):
+        return f"{type(error).__name__}: {error}"
+    if not find_spec("vllm"):
         return "it is written for vLLM, which is not installed here. Install Callgate's `vllm` extra on every router"
-    if isinstance(error, ImportError) and str(error.name).startswith("vllm."):
-        return f"{error}. Plugins must be written for vLLM 0.35, whose base class is in `vllm.tool_parsers`"
-    return f"{type(error).__name__}: {error}"
+    return f"{error}. Plugins must be written for vLLM 0.35, whose base class is in `vllm.tool_parsers`"

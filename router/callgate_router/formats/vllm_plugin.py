@@ -18,7 +18,7 @@ from callgate_router.errors import ConfigError
 
 
 def register_parsers_of(module: ModuleType, checkpoint: Checkpoint | None) -> None:
-    """vLLM's own parsers are left out. Callgate has descriptions for those names."""
+    """vLLM's own names are left out. Callgate has descriptions for those."""
     lazy = {name: path for name, (path, _) in ToolParserManager.lazy_parsers.items() if not path.startswith("vllm.")}
     for name in lazy:
         ToolParserManager.tool_parsers.pop(name, None)  # vLLM would prefer a class that it has loaded before.

@@ -1,7 +1,7 @@
 """The FastAPI application."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from fastapi import FastAPI
@@ -13,10 +13,9 @@ from starlette.responses import JSONResponse, Response
 from callgate_router.apis.openai.envelope import error_body
 from callgate_router.errors import RequestError, unavailable
 from callgate_router.http.incoming import check_key
-from callgate_router.http.openai_routes import OpenAIRoutes
+from callgate_router.http.openai_routes import Endpoint, OpenAIRoutes
 from callgate_router.router import Router
 
-Endpoint = Callable[[Request], Awaitable[Response]]
 _ERROR_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 

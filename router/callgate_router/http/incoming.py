@@ -2,10 +2,9 @@
 
 from starlette.requests import ClientDisconnect, Request
 
+from callgate_router.apis.body import MAX_BODY_BYTES
 from callgate_router.config.schema import digest
 from callgate_router.errors import RequestError
-
-MAX_BODY_BYTES = 32 * 2**20
 
 
 def check_key(request: Request, digests: tuple[str, ...]) -> None:

@@ -2,46 +2,38 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
+from functools import partial
 
 import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
 
 from callgate_router.apis.body import decode
-from callgate_router.apis.openai.chat_request import ChatBody
-from callgate_router.apis.openai.chat_wire import ChatWire
-from callgate_router.apis.openai.completions import CompletionBody, CompletionWire
 from callgate_router.apis.openai.envelope import Json
 from callgate_router.apis.openai.tokens import DetokenizeBody, TokenizeBody
+from callgate_router.endpoints import ENDPOINTS
 from callgate_router.http.incoming import read_body
 from callgate_router.http.response import ReplyResponse
 from callgate_router.router import Router
+
+Endpoint = Callable[[Request], Awaitable[Response]]
 
 
 class OpenAIRoutes:
     def __init__(self, router: Router) -> None:
         self._router = router
         self._created = int(time.time())
-        self.table = (
-            ("POST", "/v1/chat/completions", self.chat),
-            ("POST", "/v1/completions", self.complete),
+        self.table: tuple[tuple[str, str, Endpoint], ...] = (
+            *(("POST", url, partial(self.generate, url)) for url in ENDPOINTS),
             ("GET", "/v1/models", self.models),
             ("GET", "/v1/models/{name:path}", self.model),
             ("POST", "/tokenize", self.tokenize),
             ("POST", "/detokenize", self.detokenize),
         )
 
-    async def chat(self, request: Request) -> Response:
-        body = decode(await read_body(request), ChatBody)
-        model = self._router.model(body.model)
-        reply = await self._router.reply(body.request())
-        return ReplyResponse(reply, ChatWire(body, body.model or model.config.name))
-
-    async def complete(self, request: Request) -> Response:
-        body = decode(await read_body(request), CompletionBody)
-        model = self._router.model(body.model)
-        reply = await self._router.reply(body.request())
-        return ReplyResponse(reply, CompletionWire(body, body.model or model.config.name, model.tokenizer.decode))
+    async def generate(self, url: str, request: Request) -> Response:
+        return ReplyResponse(*await ENDPOINTS[url](self._router, await read_body(request)))
 
     async def models(self, request: Request) -> Response:
         return _json({"object": "list", "data": [self._card(name) for name in self._router.models]})

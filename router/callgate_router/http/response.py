@@ -8,7 +8,6 @@ from starlette.types import Receive, Scope, Send
 
 from callgate_router.apis.wire import Wire
 from callgate_router.errors import RequestError
-from callgate_router.events import ReplyEvent
 from callgate_router.replies.reply import Reply
 
 logger = logging.getLogger(__name__)
@@ -47,12 +46,8 @@ class ReplyResponse(Response):
             leaving.cancel()
 
     async def _whole(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async with self._reply as reply:
-            choices: list[list[ReplyEvent]] = [[] for _ in reply.choices]
-            while reply.unfinished:
-                for index, events in await reply.read():
-                    choices[index] += events
-        await Response(self._wire.whole(choices, reply.usage), media_type="application/json")(scope, receive, send)
+        body = self._wire.whole(await self._reply.whole(), self._reply.usage)
+        await Response(body, media_type="application/json")(scope, receive, send)
 
     async def _stream(self, send: Send) -> None:
         wire = self._wire

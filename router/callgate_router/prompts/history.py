@@ -39,9 +39,12 @@ def with_short_ids(turns: list[Turn]) -> list[Turn]:
     return _with_ids(turns, lambda call, index, repeat: _short(f"{call.id}#{repeat}" if repeat else call.id))
 
 
-def with_named_ids(turns: list[Turn]) -> list[Turn]:
-    """`functions.NAME:N`, numbered through the whole conversation as the model numbers them."""
-    return _with_ids(turns, lambda call, index, repeat: named_id(call.name, index))
+def with_named_ids(turns: list[Turn], anew_in_each_turn: bool) -> list[Turn]:
+    """`functions.NAME:N`, as the model numbers them."""
+    numbers = count()
+    return _with_ids(
+        turns, lambda call, index, repeat: named_id(call.name, index if anew_in_each_turn else next(numbers))
+    )
 
 
 def _short(id: str) -> str:
@@ -50,15 +53,15 @@ def _short(id: str) -> str:
 
 def _with_ids(turns: list[Turn], new_id: Callable[[PastCall, int, int], str]) -> list[Turn]:
     """Some clients use an id again, or none. A result answers the first open call with its id, or else the first."""
-    numbers, seen = count(), Counter[str]()
+    seen = Counter[str]()
     changed = []
     waiting: dict[str, list[PastCall]] = {}
     for turn in turns:
         if turn.calls:
             waiting = {}
             calls = []
-            for call in turn.calls:
-                calls.append(replace(call, id=new_id(call, next(numbers), seen[call.id])))
+            for index, call in enumerate(turn.calls):
+                calls.append(replace(call, id=new_id(call, index, seen[call.id])))
                 waiting.setdefault(call.id, []).append(calls[-1])
                 seen[call.id] += 1
             in_order: Iterator[PastCall] = iter(calls)

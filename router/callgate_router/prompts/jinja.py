@@ -40,7 +40,7 @@ class Renderer:
 
     def _first_accepted(self, conversation: Conversation) -> str:
         arguments = self._arguments(conversation)
-        tools = [self._guard.json(tool) for tool in conversation.tools]
+        tools = [self._guard.json(tool) for tool in conversation.tools] or None
         refusal = None
         for wording in wordings(Wording(conversation.turns, self._writer.strangers(conversation.turns), tools)):
             messages = self._writer.messages(wording.turns, wording.strangers)

@@ -6,28 +6,35 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from callgate_parsers.conventions import Json
-from callgate_router.prompts.history import joined
+from callgate_router.prompts.history import INSTRUCTING, joined
 from callgate_router.request import Turn
 
 
 class Wording(NamedTuple):
     turns: list[Turn]
     strangers: set[int]  # The places of the turns that go in as the user's text.
-    tools: list[Json]
+    tools: list[Json] | None
 
 
 def wordings(first: Wording) -> Iterator[Wording]:
-    """The conversation as it came, and then with more and more changes."""
-    yield first
-    for change in (_with_whole_tools, _with_strangers_merged, _with_one_text_beside_calls):
-        if (changed := change(first)) != first:
-            yield (first := changed)
+    """The conversation as it came, and then with more and more changes, each also with its tools filled in."""
+    for wording in _changed_turns(first):
+        yield wording
+        if (filled := _with_whole_tools(wording)) != wording:
+            yield filled
+
+
+def _changed_turns(wording: Wording) -> Iterator[Wording]:
+    yield wording
+    for change in (_with_one_text_beside_calls, _with_strangers_merged, _without_silence, _without_system):
+        if (changed := change(wording)) != wording:
+            yield (wording := changed)
 
 
 def _with_whole_tools(wording: Wording) -> Wording:
-    """OpenAI needs only a tool's name. Many templates read descriptions and properties without asking."""
+    """OpenAI needs only a tool's name. Many templates read the list, descriptions and properties without asking."""
     tools = []
-    for tool in wording.tools:
+    for tool in wording.tools or ():
         function = _filled(tool["function"], description="", parameters={})
         parameters = _filled(function["parameters"], type="object", properties={}, required=[])
         if isinstance(properties := parameters["properties"], dict):
@@ -54,6 +61,25 @@ def _with_strangers_merged(wording: Wording) -> Wording:
             runs.append([Turn("user", turn.content) if strange else turn])
         open_to_user = strange and runs[-1][0].role == "user"
     return Wording([replace(run[0], content=joined(*run)) for run in runs], set(), wording.tools)
+
+
+def _without_silence(wording: Wording) -> Wording:
+    """An assistant's empty turn goes, and the user's turns around it become one."""
+    turns: list[Turn] = []
+    after_silence = set()
+    for turn in wording.turns:
+        if turn == Turn("assistant"):
+            after_silence.add(len(turns))
+        else:
+            turns.append(turn)
+    users = {place for place in after_silence if place < len(turns) and turns[place].role == "user"}
+    return _with_strangers_merged(Wording(turns, users, wording.tools))
+
+
+def _without_system(wording: Wording) -> Wording:
+    """For templates that have no system role at all."""
+    places = {place for place, turn in enumerate(wording.turns) if turn.role in INSTRUCTING}
+    return _with_strangers_merged(wording._replace(strangers=places))
 
 
 def _with_one_text_beside_calls(wording: Wording) -> Wording:

@@ -38,8 +38,8 @@ class MessageWriter:
         """The turns with the roles and ids that the template knows."""
         conventions = self._conventions
         turns = history.with_one_opening(turns, conventions.knows_developer)
-        if conventions.ids == "named":
-            return history.with_named_ids(turns)
+        if conventions.ids.startswith("named"):
+            return history.with_named_ids(turns, conventions.ids == "named_in_turn")
         return history.with_short_ids(turns) if self._short_ids else turns
 
     def strangers(self, turns: list[Turn]) -> set[int]:

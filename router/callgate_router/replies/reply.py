@@ -81,6 +81,15 @@ class Reply:
                     self._finished(index)
         return batch
 
+    async def whole(self) -> list[list[ReplyEvent]]:
+        """Enter, and gather the events of each choice."""
+        choices: list[list[ReplyEvent]] = [[] for _ in self.choices]
+        async with self:
+            while self.unfinished:
+                for index, events in await self.read():
+                    choices[index] += events
+        return choices
+
     @property
     def usage(self) -> Usage:
         firsts = self.choices[:: self._n]  # A prompt counts once, however many choices it has.

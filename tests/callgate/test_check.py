@@ -1,0 +1,48 @@
+import pytest
+
+from callgate.cli import main
+from tests import shared, tokenizers
+from tests.models import GRANITE, SMOLLM
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "lines"),
+    [
+        (
+            [GRANITE],
+            0,
+            ["CallSyntax(start='<tool_call>", '{"name": "get_weather"', "parallel calls yes", "reasoning no"],
+        ),
+        ([GRANITE, "--tool_call_parser", "step3"], 1, ["and the parser 'step3' disagree", "FAILED"]),
+        ([SMOLLM], 0, ["does not render tools"]),
+        ([SMOLLM, "--tool-call-parser", "hermez"], 2, ["did you mean 'hermes'"]),
+        (["absent.jinja"], 2, ["cannot read absent.jinja"]),
+        ([pytest.__file__], 2, ["is not a chat template"]),
+    ],
+)
+def test_a_model_is_checked(capsys, words, status, lines):
+    assert main(["check", *words]) == status
+    printed = " ".join("".join(capsys.readouterr()).split())
+    assert [line for line in lines if line not in printed] == []
+
+
+def test_mistrals_tokenizer_is_checked_like_a_template(capsys):
+    assert main(["check", str(tokenizers.folder("v13"))]) == 0
+    assert '[TOOL_CALLS]get_weather[ARGS]{"city": "Paris", "days": 3}' in capsys.readouterr().out
+
+
+@shared.each_template()
+def test_every_real_template_passes_and_a_broken_one_is_warned_of(capsys, name):
+    assert main(["check", str(shared.path(name))]) == 0
+    warned = "Warning" in capsys.readouterr().out
+    assert warned or name not in ("llama-3.2-pythonic", "toolace", "gemma-3-pythonic")
+    assert not warned or shared.has_ambiguous_cases(name)
+
+
+def test_calls_that_nothing_can_read_are_a_disagreement(tmp_path, capsys):
+    (tmp_path / "chat.jinja").write_text(
+        "{{ tools }}{% for m in messages %}{{ m.content }}{% for c in m.tool_calls or [] %}"
+        "{{ c.function.name }} {{ c.function.arguments.values() | join }}{% endfor %}</s>{% endfor %}"
+    )
+    assert main(["check", str(tmp_path / "chat.jinja")]) == 1
+    assert "get_weather Paris3" in capsys.readouterr().out
