@@ -22,7 +22,9 @@ lint: $(VENV)/.developing
 
 vllm-cpu: $(VENV)/.vllm-cpu ## Compile vLLM for this x86 CPU: about 10 minutes, once.
 
-bench: vllm-cpu models
+bench: vllm-cpu models ## The tables of docs/performance.md.
+	VLLM_TARGET_DEVICE=cpu scripts/loopback python -m benchmarks.parser
+	scripts/loopback python -m benchmarks.prompts
 	scripts/loopback python benchmarks/frontend/compare.py $(ARGS)
 
 models: $(VENV)/.developing

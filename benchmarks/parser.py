@@ -1,6 +1,7 @@
 """CPU time for a token of a streamed argument, early and late in it, beside vLLM's parsers."""
 
 import asyncio
+import gc
 import json
 import statistics
 import time
@@ -11,13 +12,14 @@ from vllm.tokenizers import get_tokenizer
 from vllm.tool_parsers import ToolParserManager
 
 import callgate
+from callgate_router.replies.detokenizer import Detokenizer
 from tests import tokenizers
 from tests.samples import tool
 
 TOOLS = [tool("write_file", ["text"], text={"type": "string"})]
 TOKENIZER = get_tokenizer(str(tokenizers.folder("granite")))
 SOURCE = "".join(path.read_text() for path in sorted(Path(asyncio.__file__).parent.glob("*.py")))
-WINDOW, RUNS = 500, 5
+WINDOW, RUNS = 500, 15
 CODE = TOKENIZER.encode(SOURCE)
 FORMATS = {"hermes": True, "qwen3_coder": True, "kimi_k2": False, "step3": False, "pythonic": False, "gemma4": False}
 
@@ -26,12 +28,14 @@ def stream(name, length):
     """A call with an argument of about this many tokens, whose last ones are the same at any length."""
     text = TOKENIZER.decode(CODE[50_000 - length : 50_000])
     ids = TOKENIZER.encode(callgate.get_format(name).calls[0].write([("0", "write_file", {"text": text})]))
-    return text, ids, [TOKENIZER.decode([id]) for id in ids]
+    detokenizer = Detokenizer(tokenizers.load("granite").tokenizer, frozenset(), continues=True)
+    return text, ids, [detokenizer.add(id) for id in ids]
 
 
 def ours(name, text, ids, pieces):
     parser = callgate.get_format(name).parser(TOOLS)
     events = [event for piece in pieces[:-WINDOW] for event in parser.feed(piece)]
+    gc.freeze()  # The events that are kept for the check are not the parser's cost.
     start = time.process_time()
     late = [parser.feed(piece) for piece in pieces[-WINDOW:]]
     spent = time.process_time() - start
@@ -58,15 +62,17 @@ def vllms(name, text, ids, pieces):
     return spent
 
 
-def microseconds(run, name, length):
-    given = stream(name, length)
-    return statistics.median(run(name, *given) for _ in range(RUNS)) / WINDOW * 1e6
+def microseconds(run, name):
+    """Early and late. The runs alternate, so that both meet the same noise."""
+    streams = [stream(name, length) for length in (1000, 50_000)]
+    runs = [[run(name, *given) for given in streams] for _ in range(RUNS)]
+    return [statistics.median(column) / WINDOW * 1e6 for column in zip(*runs, strict=True)]
 
 
 if __name__ == "__main__":
     print("| Format | At 1,000 tokens, µs | At 50,000, µs | Ratio | vLLM at 1,000, µs | vLLM at 50,000, µs |")
     print("| --- " * 6 + "|")
     for name, compared in FORMATS.items():
-        early, late = (microseconds(ours, name, length) for length in (1000, 50_000))
-        theirs = [f"{microseconds(vllms, name, length):.0f}" if compared else "" for length in (1000, 50_000)]
+        early, late = microseconds(ours, name)
+        theirs = [f"{each:.0f}" for each in microseconds(vllms, name)] if compared else ["", ""]
         print(f"| `{name}` | {early:.1f} | {late:.1f} | {late / early:.2f} | {' | '.join(theirs)} |")

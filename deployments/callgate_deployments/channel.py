@@ -11,7 +11,8 @@ import msgspec
 import zmq
 import zmq.asyncio
 
-from callgate_router.engine import Emit, Output
+from callgate_router.engine import Emit, Generation, Output
+from callgate_router.ids import pack
 
 logger = logging.getLogger(__name__)
 
@@ -26,6 +27,11 @@ _Step = list[tuple[str, Output]]
 class Address(msgspec.Struct, frozen=True):
     endpoint: str
     key: bytes
+
+
+# A router's call to an engine: what to generate, and where the tokens are to go.
+encode_call = msgspec.msgpack.Encoder(enc_hook=bytes).encode
+decode_call = msgspec.msgpack.Decoder(tuple[Address, Generation], dec_hook=lambda kind, data: pack(data)).decode
 
 
 class Receiver:

@@ -4,19 +4,14 @@ import asyncio
 import logging
 from functools import partial
 
-import msgspec
-
-from callgate_deployments.channel import Address, Link
+from callgate_deployments.channel import Address, Link, decode_call
 from callgate_deployments.engines import engine_class
 from callgate_deployments.engines.queue import QueuedEngine
 from callgate_router.checkpoint import Checkpoint
 from callgate_router.config.schema import ModelConfig
-from callgate_router.engine import Generation
 from callgate_router.errors import RequestError, unavailable
 
 logger = logging.getLogger(__name__)
-
-_decode = msgspec.msgpack.Decoder(tuple[Address, Generation]).decode
 
 
 class EngineReplica:
@@ -35,7 +30,7 @@ class EngineReplica:
 
         Tokens go back over the link. An error is returned, since Serve would log a raised one as a fault.
         """
-        address, generation = _decode(message)
+        address, generation = decode_call(message)
         link = self._links.get(address)
         if not link or link.broken:
             link = self._links[address] = Link(address)

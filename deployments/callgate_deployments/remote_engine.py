@@ -4,10 +4,9 @@ import asyncio
 import logging
 from typing import Any
 
-import msgspec
 from ray.serve.exceptions import BackPressureError
 
-from callgate_deployments.channel import Receiver
+from callgate_deployments.channel import Receiver, encode_call
 from callgate_router.config.schema import ModelConfig
 from callgate_router.engine import Emit, Generation, Output
 from callgate_router.errors import RequestError, unavailable
@@ -50,7 +49,7 @@ class RemoteEngine:
             emit(output)
 
         listeners[generation.id] = admitted
-        call = self._generate.remote(msgspec.msgpack.encode((self._receiver.address, generation)))
+        call = self._generate.remote(encode_call((self._receiver.address, generation)))
         try:
             async with asyncio.timeout(self._config.queue_timeout_s) as deadline:
                 if error := await _result(call):

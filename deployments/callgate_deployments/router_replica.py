@@ -1,5 +1,6 @@
 """One replica of the router deployment."""
 
+import gc
 from typing import Any
 
 from fastapi import FastAPI
@@ -19,6 +20,7 @@ class RouterReplica:
         engines = {model.name: RemoteEngine(handles[model.name], receiver, model) for model in config.models}
         models = [Model(model) for model in config.models]
         self._api = create_app(Router(models, engines), config.api_keys)
+        gc.freeze()  # Otherwise each full collection walks the libraries and vocabularies, and stalls every stream.
 
     def __serve_build_asgi_app__(self) -> FastAPI:
         return self._api

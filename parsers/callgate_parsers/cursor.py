@@ -38,6 +38,7 @@ class Cursor:
         self.starved = False  # Whether a reader has asked for text past the end of the output.
         self._offset = 0  # Where `text` begins in the output.
         self._output = io.StringIO(newline="")
+        self._output.readline()  # Until it is first read it only lists what is written, and joining that is a pause.
         self._copying: tuple[re.Pattern[str], Write] | None = None
 
     def push(self, chunk: str) -> bool:

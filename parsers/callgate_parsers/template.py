@@ -9,9 +9,11 @@ import jinja2
 from jinja2 import meta, nodes
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
-from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from callgate_parsers.sandbox import Sandbox
 
 Json = Mapping[str, Any]
+_usual_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class TemplateError(ValueError):
@@ -38,12 +40,12 @@ def _strftime_now(format: str) -> str:
 
 
 def _tojson(value: object, ensure_ascii: bool = False, indent: int | None = None, **options: Any) -> str:
-    return json.dumps(value, ensure_ascii=ensure_ascii, indent=indent, **options)
+    if ensure_ascii or indent is not None or options:
+        return json.dumps(value, ensure_ascii=ensure_ascii, indent=indent, **options)
+    return _usual_json(value)
 
 
-_ENVIRONMENT = ImmutableSandboxedEnvironment(
-    trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, loopcontrols]
-)
+_ENVIRONMENT = Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, loopcontrols])
 _ENVIRONMENT.filters["tojson"] = _tojson
 _ENVIRONMENT.globals.update(raise_exception=_raise_exception, strftime_now=_strftime_now)
 

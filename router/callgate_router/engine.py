@@ -7,6 +7,7 @@ from typing import Literal, Protocol
 from msgspec import Struct
 
 from callgate_router.errors import RequestError
+from callgate_router.ids import Ids
 
 
 class Grammar(Struct, frozen=True):
@@ -42,7 +43,7 @@ class Generation(Struct, frozen=True):
     """One sequence to generate."""
 
     id: str
-    prompt: list[int]
+    prompt: Ids
     sampling: Sampling
     cache_salt: str | None = None
 

@@ -14,6 +14,7 @@ from callgate_router.config.schema import ModelConfig
 from callgate_router.engine import Generation, Grammar, Sampling, check_context
 from callgate_router.errors import RequestError, parser_failure
 from callgate_router.formats.constraints import answer_grammar, chat_grammar, strict_checks
+from callgate_router.ids import Ids, pack
 from callgate_router.replies.calls import Calls
 from callgate_router.replies.choice import Choice
 from callgate_router.replies.detokenizer import Detokenizer
@@ -48,16 +49,16 @@ class Model:
             for calling, each in ((True, format), (False, Format((), format.reasoning, format.envelope)))
         }
 
-    def encode(self, prompt: Prompt, scope: str | None = None) -> list[int]:
+    def encode(self, prompt: Prompt, scope: str | None = None) -> Ids:
         if isinstance(prompt, Conversation):
             try:
                 return self._chat().prompter.encode(prompt, scope)
             except RecursionError:
                 raise RequestError("The conversation is nested too deeply.", "messages") from None
         if isinstance(prompt.content, str):
-            return self.tokenizer.encode(prompt.content, prompt.add_special_tokens)
+            return pack(self.tokenizer.encode(prompt.content, prompt.add_special_tokens))
         self.check_ids(prompt.content, "prompt")
-        return prompt.content
+        return pack(prompt.content)
 
     def check_ids(self, ids: Iterable[int], param: str) -> None:
         size = self.checkpoint.vocabulary_size
@@ -111,13 +112,13 @@ class Model:
             for generation in self._generations(request, ids, grammar)
         ]
 
-    def _fitting(self, request: Request, prompt: Prompt, param: str) -> list[int]:
+    def _fitting(self, request: Request, prompt: Prompt, param: str) -> Ids:
         if not (ids := self.encode(prompt, request.cache_salt)):
             raise RequestError("The prompt is empty.", param)
         check_context(len(ids), request.sampling.get("max_tokens"), self.context_length, param)
         return ids
 
-    def _generations(self, request: Request, ids: list[int], grammar: Grammar | None) -> list[Generation]:
+    def _generations(self, request: Request, ids: Ids, grammar: Grammar | None) -> list[Generation]:
         sampling = self._sampling(request, self.context_length - len(ids), grammar)
         # Choices must differ from each other, and vLLM takes -1 to mean no seed.
         seeds = (None if sampling.seed is None else (sampling.seed + number) % 2**63 for number in range(request.n))

@@ -11,6 +11,7 @@ from callgate_deployments.engines.choice import with_engine
 from callgate_deployments.engines.queue import QueuedEngine
 from callgate_router.config.loading import parse_config
 from callgate_router.engine import ADMITTED, Generation, Sampling
+from callgate_router.ids import pack
 from callgate_router.model import Model
 from callgate_router.request import Conversation, Turn
 from tests.models import SMOLLM
@@ -91,7 +92,7 @@ def test_max_tokens_ends_with_length(rig):
 
 @every_engine
 def test_the_context_ends_a_generation_without_a_limit(rig):
-    generation = Generation("full", [100] * 2045, Sampling(ignore_eos=True))
+    generation = Generation("full", pack([100] * 2045), Sampling(ignore_eos=True))
     outputs = rig.runner.run(rig.collect(generation))
     assert (len(tokens_of(outputs)), outputs[-1].finish) == (3, "length")
 

@@ -36,13 +36,14 @@ def controls(model, ids):
 
 
 @every_tokenizer
-def test_any_conversation_gets_the_references_ids_as_it_grows(kind):
+def test_any_conversation_gets_the_references_ids_as_it_grows(kind, monkeypatch):
+    monkeypatch.setattr("callgate_router.prompts.encoder._SHORTEST_PART", 1)  # So that every seam is cut.
     model, rng = tokenizers.load(kind), random.Random(kind)
     for _ in range(150):
         turns = []
         for _ in range(3):
             turns.append(Turn("user", text(rng)))
-            assert model.encode(Conversation(turns)) == reference(model, turns), turns
+            assert list(model.encode(Conversation(turns))) == reference(model, turns), turns
             turns.append(Turn("assistant", text(rng)))
 
 
@@ -113,10 +114,10 @@ def test_the_cache_keeps_to_its_budget_and_its_scopes():
         encoded.extend(texts)
         return [[len(text)] * len(text) for text in texts]
 
-    assert cache.ids(["ab", "c", "ab"], "acme", encode) == [2, 2, 1, 2, 2]
+    assert [*map(list, cache.ids(["ab", "c", "ab"], "acme", encode))] == [[2, 2], [1], [2, 2]]
     cache.ids(["ab", "c"], "acme", encode)
     cache.ids(["ab"], "other", encode)
     assert encoded == ["ab", "c", "ab"]
     for length in range(0, 9000, 100):
-        assert len(cache.ids(["x" * length], None, encode)) == length
+        assert len(cache.ids(["x" * length], None, encode)[0]) == length
         assert 0 < cache.size <= 20_000

@@ -138,7 +138,10 @@ def test_a_named_tool_use_template_serves_requests_with_tools(tmp_path):
     assert texts == ["plain Hi", "get_weather Hi"]
 
 
-def test_a_template_runs_in_a_sandbox():
-    model = tokenizers.load("smollm", chat_template="{{ messages.__class__.__mro__[1].__subclasses__() }}")
+@pytest.mark.parametrize(
+    "escape", ["messages.__class__.__mro__", "messages[0].clear()", "'{0.__class__.__mro__}'.format(messages)"]
+)
+def test_a_template_runs_in_a_sandbox(escape):
+    model = tokenizers.load("smollm", chat_template=f"{{{{ {escape} }}}}")
     with pytest.raises(RequestError, match="unsafe"):
         model.encode(Conversation([Turn("user", "Hi")]))

@@ -73,7 +73,7 @@ class TransformersEngine:
         sampling, sampler = generation.sampling, Sampler(generation)
         limit = sampling.max_tokens or self._context_length - len(generation.prompt)
         matcher = sampling.grammar and Matcher(self._grammars.compile(sampling.grammar), sampling.stop_token_ids)
-        unread, cache = generation.prompt, None
+        unread, cache = generation.prompt.tolist(), None
         while True:
             ids, unread = torch.tensor([unread[:_PREFILL_TOKENS]]), unread[_PREFILL_TOKENS:]
             result = self._network(ids, past_key_values=cache, use_cache=True, logits_to_keep=1)

@@ -61,7 +61,7 @@ class VllmEngine:
             raise _refusal(error) from None
 
     async def generate(self, generation: Generation, emit: Emit) -> None:
-        prompt: dict[str, Any] = {"type": "token", "prompt_token_ids": generation.prompt}
+        prompt: dict[str, Any] = {"type": "token", "prompt_token_ids": generation.prompt.tolist()}
         if generation.cache_salt:
             prompt["cache_salt"] = generation.cache_salt
         try:

@@ -47,7 +47,9 @@ class OpenAIRoutes:
         model = self._router.model(body.model)
         ids = await asyncio.to_thread(model.encode, body.neutral(raw), body.cache_salt)
         spellings = model.tokenizer.spellings(ids) if body.return_token_strs else None
-        return _json({"count": len(ids), "max_model_len": model.context_length, "tokens": ids, "token_strs": spellings})
+        return _json(
+            {"count": len(ids), "max_model_len": model.context_length, "tokens": ids.tolist(), "token_strs": spellings}
+        )
 
     async def detokenize(self, request: Request) -> Response:
         body = decode(await read_body(request), DetokenizeBody)

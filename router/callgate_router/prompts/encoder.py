@@ -1,10 +1,12 @@
 """A rendered prompt as token ids: cut into parts, of which only the new ones are encoded."""
 
+from callgate_router.ids import Ids, join
 from callgate_router.prompts.guard import Guard
 from callgate_router.tokenizers.cache import IdCache
 from callgate_router.tokenizers.hugging_face import HuggingFaceTokenizer
 from callgate_router.tokenizers.patterns import any_of
 
+_SHORTEST_PART = 256  # Characters. Looking up every header and marker would cost more than it saves.
 _NEIGHBOURS = ("", "a", " ", "a b ", " b", "\n", ".\n\n", "\n b", "é東")
 
 
@@ -29,10 +31,12 @@ class PromptEncoder:
             for after in _NEIGHBOURS
         )
 
-    def encode(self, prompt: str, scope: str | None) -> list[int]:
-        starts = [found.start() for found in self._cuts.finditer(prompt)]
-        parts = [prompt[start:end] for start, end in zip([0, *starts], [*starts, None], strict=True)]
-        return self._cache.ids(parts, scope, self._encode_new)
+    def encode(self, prompt: str, scope: str | None) -> Ids:
+        parts, start = [], 0
+        while found := self._cuts.search(prompt, start + _SHORTEST_PART):
+            parts.append(prompt[start : found.start()])
+            start = found.start()
+        return join(self._cache.ids([*parts, prompt[start:]], scope, self._encode_new))
 
     def _encode_new(self, parts: list[str]) -> list[list[int]]:
         encoded = self._tokenizer.encode_each([self.guard.lift(part) for part in parts])

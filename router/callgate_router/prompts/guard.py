@@ -24,6 +24,8 @@ class Guard:
 
     def text(self, text: str, allowed: Collection[str] = ()) -> str:
         """Guard whole tokens, and the beginning of one at the end, which whatever comes next could complete."""
+        if not (text and self._firsts.search(text)):
+            return text
         places = []
         found = self.controls.search(text)
         while found:

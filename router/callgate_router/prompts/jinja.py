@@ -8,6 +8,7 @@ from callgate_parsers.derive.study import Study
 from callgate_parsers.format import Format
 from callgate_parsers.template import TemplateError
 from callgate_router.errors import RequestError, unsupported
+from callgate_router.ids import Ids
 from callgate_router.prompts.encoder import PromptEncoder
 from callgate_router.prompts.guard import Guard
 from callgate_router.prompts.leniency import Wording, wordings
@@ -74,6 +75,6 @@ class JinjaPrompter:
         self._for_tools = for_tools
         self._encoder = encoder
 
-    def encode(self, conversation: Conversation, scope: str | None) -> list[int]:
+    def encode(self, conversation: Conversation, scope: str | None) -> Ids:
         renderer = self._for_tools if conversation.tools else self._plain
         return self._encoder.encode(renderer.render(conversation), scope)

@@ -13,10 +13,12 @@ from callgate_router.prompts import history
 from callgate_router.prompts.guard import Guard
 from callgate_router.request import PastCall, Turn
 
+_decode_object = msgspec.json.Decoder(dict[str, Any]).decode
+
 
 def arguments_of(call: PastCall) -> dict[str, Any]:
     try:
-        return msgspec.json.decode(call.arguments, type=dict[str, Any])
+        return _decode_object(call.arguments)
     except (msgspec.DecodeError, RecursionError):
         return {}  # A call that was cut must not fail every later turn.
 

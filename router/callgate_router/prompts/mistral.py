@@ -15,6 +15,7 @@ from mistral_common.protocol.instruct.validator import ValidationMode, get_valid
 from msgspec.structs import replace
 
 from callgate_router.errors import RequestError, unsupported
+from callgate_router.ids import Ids, join, pack
 from callgate_router.prompts import history
 from callgate_router.prompts.messages import arguments_of
 from callgate_router.request import Conversation, Turn
@@ -36,7 +37,7 @@ class MistralPrompter:
             judge._allow_tool_call_and_content = True
         self._thinks = tokenizer.version >= 13 and "[THINK]" in tokenizer.controls
 
-    def encode(self, conversation: Conversation, scope: str | None) -> list[int]:
+    def encode(self, conversation: Conversation, scope: str | None) -> Ids:
         self._check(conversation)
         try:
             request: Any = ChatCompletionRequest(
@@ -48,13 +49,11 @@ class MistralPrompter:
             validator.validate_messages(request.messages)
             for tool in request.tools or ():  # Only the name. Checking the schema would cost more than all the rest.
                 validator._validate_function_call(tool.function)
-            normal = self._normalizer.from_chat_completion_request(request)
-            ids: list[int] = self._instruct(scope).encode_instruct(normal).tokens
+            return self._ids(self._normalizer.from_chat_completion_request(request), scope)
         except (MistralCommonException, ValueError) as error:
             raise RequestError(
                 f"Mistral's tokenizer refused the conversation: {str(error)[:1000]}", "messages"
             ) from None
-        return ids
 
     def _check(self, conversation: Conversation) -> None:
         """Variables for a template have no meaning here, and a template too ignores those that it does not know."""
@@ -105,20 +104,24 @@ class MistralPrompter:
         ]
         return AssistantMessage(content=content, tool_calls=calls or None)
 
-    def _instruct(self, scope: str | None) -> Any:
-        """mistral-common's encoder, remembering texts and not decoding its own result again."""
+    def _ids(self, request: Any, scope: str | None) -> Ids:
+        """mistral-common lays the prompt out with a negative number for each text, and the cache fills those in."""
+        texts: list[str] = []
+
+        def note(text: str, bos: bool, eos: bool) -> list[int]:
+            texts.append(text)
+            return [reference.bos_id] * bos + [-len(texts)] + [reference.eos_id] * eos
+
+        reference = self._tokenizer.reference
         instruct = copy(self._tokenizer.instruct)
-        instruct.tokenizer = copy(instruct.tokenizer)
-        instruct.tokenizer.encode = partial(self._encode_text, scope)
-        instruct.decode = lambda *arguments, **options: ""
+        instruct.tokenizer = copy(reference)
+        instruct.tokenizer.encode = note
+        instruct.decode = lambda *arguments, **options: ""  # It would decode its own result, for debugging.
         if self._tokenizer.version < 7:
             instruct.encode_assistant_message = partial(self._text_then_calls, instruct.encode_assistant_message)
-        return instruct
-
-    def _encode_text(self, scope: str | None, text: str, bos: bool, eos: bool) -> list[int]:
-        reference = self._tokenizer.reference
-        ids = self._cache.ids([text], scope, lambda texts: [self._tokenizer.encode(text)])
-        return [reference.bos_id] * bos + ids + [reference.eos_id] * eos if bos or eos else ids
+        layout = instruct.encode_instruct(request).tokens
+        encoded = self._cache.ids(texts, scope, lambda new: [self._tokenizer.encode(text) for text in new])
+        return join([encoded[-id - 1] if id < 0 else pack([id]) for id in layout])
 
     def _text_then_calls(self, encode: Any, message: AssistantMessage, is_before_last_user_message: bool) -> Any:
         """As later versions write it."""

@@ -1,6 +1,6 @@
 """Text to token ids and back, with Hugging Face's tokenizers or Mistral's own."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 
@@ -20,7 +20,7 @@ class Tokenizer(Protocol):
     def encode_marked(self, text: str) -> list[int]:
         """Text in which every control token that is spelled out is that token."""
 
-    def decode(self, ids: list[int]) -> str: ...
+    def decode(self, ids: Sequence[int]) -> str: ...
 
-    def spellings(self, ids: list[int]) -> list[str]:
+    def spellings(self, ids: Sequence[int]) -> list[str]:
         """The tokens as the vocabulary spells them."""

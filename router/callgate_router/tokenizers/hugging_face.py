@@ -1,7 +1,9 @@
 """A Hugging Face tokenizer. `transformers` is the reference, and a faster one encodes where it gives the same ids."""
 
 import logging
+import os
 import re
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,9 @@ from callgate_router.tokenizers.pieces import Pieces, piece_of
 from callgate_router.tokenizers.segments import SegmentEncoder
 
 logger = logging.getLogger(__name__)
+
+# Requests have a thread each already, and waking a pool for a few new lines costs more than encoding them.
+os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
 
 _PROBES = (
     "Hello, world! It's 12345.678 o'clock, I'LL say.",
@@ -78,11 +83,11 @@ class HuggingFaceTokenizer:
     def segments(self) -> SegmentEncoder:
         return SegmentEncoder(self.reference, self.controls)
 
-    def decode(self, ids: list[int]) -> str:
-        return str(self.reference.decode(ids, clean_up_tokenization_spaces=False))
+    def decode(self, ids: Sequence[int]) -> str:
+        return str(self.reference.decode(list(ids), clean_up_tokenization_spaces=False))
 
-    def spellings(self, ids: list[int]) -> list[str]:
-        return list(self.reference.convert_ids_to_tokens(ids))
+    def spellings(self, ids: Sequence[int]) -> list[str]:
+        return list(self.reference.convert_ids_to_tokens(list(ids)))
 
     def _piece(self, id: int) -> bytes:
         token = self.reference.convert_ids_to_tokens(id)

@@ -1,5 +1,6 @@
 """Mistral's own tokenizers, SentencePiece and Tekken, through mistral-common."""
 
+from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,7 @@ class MistralTokenizer:
         segments = enumerate(any_of(self.controls).split(text))
         return [id for place, each in segments for id in ([self.controls[each]] if place % 2 else self.encode(each))]
 
-    def decode(self, ids: list[int]) -> str:
+    def decode(self, ids: Sequence[int]) -> str:
         """mistral-common either drops control tokens or gives the vocabulary's spellings of all the others."""
         runs = groupby((id for id in ids if id < self.size), self.special.__contains__)
         return "".join(
@@ -37,7 +38,7 @@ class MistralTokenizer:
             for special, run in runs
         )
 
-    def spellings(self, ids: list[int]) -> list[str]:
+    def spellings(self, ids: Sequence[int]) -> list[str]:
         return [self.reference.id_to_piece(id) if id < self.size else "" for id in ids]
 
     def _piece(self, id: int) -> bytes:

@@ -102,7 +102,7 @@ class ChatBody(Options, kw_only=True):
             raise RequestError(message, "continue_final_message")
         choice, allowed = self._choice([tool.function.name for tool in convert(self.tools or [], list[Tool], "tools")])
         return Conversation(
-            [_turn(message, f"messages[{index}]") for index, message in enumerate(self.messages)],
+            [_turn(message, index) for index, message in enumerate(self.messages)],
             self.tools or [],
             choice,
             allowed,
@@ -136,14 +136,15 @@ class ChatBody(Options, kw_only=True):
         return mode, tuple(names)
 
 
-def _turn(message: Message, place: str) -> Turn:
-    if message.content is None and message.role not in ("assistant", "tool"):
-        raise RequestError(f"`{place}.content` is required.", f"{place}.content", code="missing_required_parameter")
-    content = message.content or ""
+def _turn(message: Message, index: int) -> Turn:
+    content = message.content
     if not isinstance(content, str):
-        content = "\n".join(_text(part, f"{place}.content[{index}]") for index, part in enumerate(content))
+        place = f"messages[{index}].content"
+        if content is None and message.role not in ("assistant", "tool"):
+            raise RequestError(f"`{place}` is required.", place, code="missing_required_parameter")
+        content = "\n".join(_text(part, f"{place}[{number}]") for number, part in enumerate(content or ()))
     reasoning = message.reasoning or message.reasoning_content or ""
-    calls = tuple(map(_call, message.tool_calls or ()))
+    calls = tuple(map(_call, message.tool_calls)) if message.tool_calls else ()
     return Turn(message.role, content, reasoning, calls, message.tool_call_id, message.name)
 
 
