@@ -6,7 +6,13 @@ from callgate_router.config.schema import ModelConfig
 from callgate_router.errors import ConfigError, suggest
 
 # The router reads these, so they mean the same on every engine.
-_ROUTER_ARGUMENTS = ("max_model_len", "max_num_seqs", "generation_config", "override_generation_config")
+_ROUTER_ARGUMENTS = (
+    "max_model_len",
+    "max_num_seqs",
+    "generation_config",
+    "override_generation_config",
+    "tokenizer_revision",
+)
 # These only tune vLLM's speed and logging, so a script that sets them can run on another engine unchanged.
 _TUNING_ARGUMENTS = (
     "async_scheduling", "block_size", "disable_log_stats", "enable_chunked_prefill", "enable_log_requests",
