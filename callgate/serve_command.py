@@ -5,6 +5,8 @@ import os
 
 from callgate.model_flags import add_engine_flags, add_prompt_flags, command_parser, config_of, read_flags
 from callgate_deployments.local.supervisor import Launch, supervise
+from callgate_router.config.access import Access
+from callgate_router.config.loading import parse_config
 from callgate_router.config.schema import Config
 from callgate_router.errors import ConfigError
 
@@ -22,12 +24,16 @@ def read_launch(words: list[str]) -> Launch:
     keys = given.pop("api_key", None) or os.environ.get("VLLM_API_KEY") or []
     if "source" in given and given.setdefault("model", given["source"]) != given.pop("source"):
         raise ConfigError("the model is given twice, as MODEL and with --model")
-    flags = () if "config" in given else tuple(parser._option_string_actions)
-    return Launch(_with_keys(config_of(given, engine_args, ["--host", "--port", "--api-key"]), keys), host, port, flags)
+    config = config_of(given, engine_args, ["--host", "--port", "--api-key"])
+    if "config" not in given:
+        return Launch(_with_keys(config, keys), host, port, tuple(parser._option_string_actions))
+    if not config.tenants_file and given["config"].is_file():  # Routers then follow the file itself.
+        config = config.model_copy(update=dict(Access()) | {"tenants_file": str(given["config"].absolute())})
+    return Launch(_with_keys(config, keys), host, port)
 
 
 def _with_keys(config: Config, keys: str | list[str]) -> Config:
-    more = Config(models=config.models, api_keys=keys).api_keys  # type: ignore[arg-type]
+    more = parse_config({"models": config.models, "api_keys": keys}).api_keys
     return config.model_copy(update={"api_keys": config.api_keys + more})
 
 

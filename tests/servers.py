@@ -38,11 +38,23 @@ def wait_for(condition, seconds=60):
     return result
 
 
+def text_of(lines):
+    """The content in the lines of a stream, which must end well."""
+    *chunks, done = (line.removeprefix("data: ") for line in lines if line.startswith("data: "))
+    choices = [json.loads(chunk)["choices"][0] for chunk in chunks]
+    assert (done, bool(choices[-1]["finish_reason"])) == ("[DONE]", True)
+    return "".join(choice["delta"].get("content") or "" for choice in choices)
+
+
 class Client:
     def __init__(self, port, key="none"):
+        self.port = port
         self.url = f"http://127.0.0.1:{port}"
         self.sdk = openai.OpenAI(base_url=f"{self.url}/v1", api_key=key, max_retries=0, timeout=300)
         self.http = httpx.Client(base_url=self.url, headers={"authorization": f"Bearer {key}"}, timeout=300)
+
+    def with_key(self, key):
+        return Client(self.port, key)
 
     def chat(self, messages, model="m", **fields):
         return self.http.post("/v1/chat/completions", json={"model": model, "messages": messages, **fields})
@@ -62,7 +74,8 @@ class Client:
         return self.http.stream("POST", "/v1/chat/completions", json=body)
 
     def metric(self, name, **labels):
-        families = text_string_to_metric_families(self.http.get("/metrics").text)
+        response = self.http.get("/metrics", headers={"x-api-key": "admin"}).raise_for_status()
+        families = text_string_to_metric_families(response.text)
         samples = [sample for family in families for sample in family.samples if sample.name == name]
         return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
 
@@ -80,7 +93,7 @@ def router(*models, make_engine=local_engine, **keys):
     """The real router and engines behind uvicorn, with no Ray."""
     config = parse_config({"models": list(models), **keys})
     loaded = [Model(each) for each in config.models]
-    app = create_app(Router(loaded, {model.config.name: make_engine(model) for model in loaded}), config.api_keys)
+    app = create_app(Router(config, loaded, {model.config.name: make_engine(model) for model in loaded}))
     server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=1))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)

@@ -6,6 +6,7 @@ from typing import Any
 
 import ray
 from ray import serve
+from ray.serve.config import RequestRouterConfig
 
 from callgate_deployments.engine_replica import EngineReplica
 from callgate_deployments.engines.choice import with_engine
@@ -13,39 +14,37 @@ from callgate_deployments.placement import placement
 from callgate_deployments.router_replica import RouterReplica
 from callgate_router.config.schema import Config, ModelConfig, Replicas
 
-DRAIN_TIMEOUT_S = 600
 _STREAMS_PER_ROUTER = 512
-_EVERY_DEPLOYMENT: dict[str, Any] = {
-    "graceful_shutdown_timeout_s": DRAIN_TIMEOUT_S,
-    "logging_config": {"enable_access_log": False},
-}
+_LOOK_BACK_S = 12  # The load that counts is the mean over this time.
+_NO_BOUND = 1_000_000  # Serve's bounds know no tenants. The fair queue and the routers have their own.
 
 
 def build_application(config: Config) -> serve.Application:
     has_gpus = ray.is_initialized() and "GPU" in ray.cluster_resources()
-    engines = {model.name: _engine(with_engine(model, has_gpus)) for model in config.models}
+    engines = {model.name: _engine(with_engine(model, has_gpus), config) for model in config.models}
     router = serve.deployment(
         name="router",
         max_ongoing_requests=16 * _STREAMS_PER_ROUTER,
         ray_actor_options={"num_cpus": config.router.cpus},
-        **_scaling(config.router.replicas, _STREAMS_PER_ROUTER),
-        **_EVERY_DEPLOYMENT,
+        **_scaling(config, config.router.replicas, _STREAMS_PER_ROUTER, surge_percent=25),
     )
     return router(serve.ingress()(RouterReplica)).bind(config, engines)
 
 
-def _engine(config: ModelConfig) -> serve.Application:
-    capacity = config.max_running_requests + config.max_waiting_requests
+def _engine(model: ModelConfig, config: Config) -> serve.Application:
     engine = serve.deployment(
-        name=deployment_name(config.name),
-        max_ongoing_requests=capacity,
-        max_queued_requests=capacity,
+        name=deployment_name(model.name),
+        max_ongoing_requests=_NO_BOUND,
         health_check_period_s=2,
-        **placement(config),
-        **_scaling(config.replicas, config.max_running_requests),
-        **_EVERY_DEPLOYMENT,
+        health_check_timeout_s=max(2, model.stall_timeout_s / 4),  # The third failure in a row counts.
+        request_router_config=RequestRouterConfig(
+            request_router_class="callgate_deployments.affinity_router:AffinityRouter",
+            request_router_kwargs={"slots": model.max_running_requests},
+        ),
+        **placement(model),
+        **_scaling(config, model.replicas, model.max_running_requests, surge_percent=0),  # No GPU may be spare.
     )
-    return engine(EngineReplica).bind(config)
+    return engine(EngineReplica).bind(model, config.metrics_port)
 
 
 def deployment_name(model: str) -> str:
@@ -54,8 +53,21 @@ def deployment_name(model: str) -> str:
     return f"engine-{plain}" if plain == model else f"engine-{plain}-{hashlib.sha256(model.encode()).hexdigest()[:6]}"
 
 
-def _scaling(replicas: Replicas, target: int) -> dict[str, Any]:
+def _scaling(config: Config, replicas: Replicas, target: int, surge_percent: int) -> dict[str, Any]:
+    """`target` and `surge_percent` are defaults."""
+    options = {
+        "graceful_shutdown_timeout_s": config.drain_timeout_s,
+        "max_surge_percent": surge_percent if replicas.surge_percent is None else replicas.surge_percent,
+        "logging_config": {"enable_access_log": False},
+    }
     if replicas.min == replicas.max:
-        return {"num_replicas": replicas.min}
-    bounds = {"min_replicas": replicas.min, "max_replicas": replicas.max}
-    return {"autoscaling_config": bounds | {"target_ongoing_requests": target}}
+        return options | {"num_replicas": replicas.min}
+    autoscaling = {
+        "min_replicas": replicas.min,
+        "max_replicas": replicas.max,
+        "target_ongoing_requests": replicas.target_requests or target,
+        "look_back_period_s": _LOOK_BACK_S,
+        "upscale_delay_s": replicas.upscale_delay_s,
+        "downscale_delay_s": replicas.downscale_delay_s,
+    }
+    return options | {"autoscaling_config": autoscaling}

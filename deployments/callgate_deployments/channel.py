@@ -11,7 +11,7 @@ import msgspec
 import zmq
 import zmq.asyncio
 
-from callgate_router.engine import Emit, Generation, Output
+from callgate_router.engine import ADMITTED, Emit, Generation, Output
 from callgate_router.ids import pack
 
 logger = logging.getLogger(__name__)
@@ -67,6 +67,7 @@ class Link:
 
     def __init__(self, address: Address) -> None:
         self.streams: set[asyncio.Task[object]] = set()
+        self.admitted: set[str] = set()  # The generations that the router has heard of.
         self.broken = False
         self._step: _Step = []
         socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.PUSH)
@@ -90,6 +91,8 @@ class Link:
         """Outputs of the same turn of the event loop leave together, with no timer."""
         if not self._step:
             asyncio.get_running_loop().call_soon(self._flush)
+        if output is ADMITTED:
+            self.admitted.add(id)
         self._step.append((id, output))
 
     def check(self) -> None:

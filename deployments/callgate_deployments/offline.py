@@ -38,7 +38,7 @@ class Offline:
             self._close_engines()
             raise
         queues = {each.name: QueuedEngine(engine, each) for each, engine in zip(configs, self._engines, strict=True)}
-        self.router = Router(models, queues)
+        self.router = Router(Config(models=config.models), models, queues)
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="callgate", daemon=True)
         self._thread.start()

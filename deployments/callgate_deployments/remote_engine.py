@@ -2,18 +2,17 @@
 
 import asyncio
 import logging
+from collections import Counter
 from typing import Any
-
-from ray.serve.exceptions import BackPressureError
 
 from callgate_deployments.channel import Receiver, encode_call
 from callgate_router.config.schema import ModelConfig
 from callgate_router.engine import Emit, Generation, Output
-from callgate_router.errors import RequestError, unavailable
+from callgate_router.errors import EngineLost, RequestError, unavailable
 
 logger = logging.getLogger(__name__)
 
-_LAST_TOKENS_TIMEOUT_S = 30
+_LAST_TOKENS_TIMEOUT_S = 10
 
 
 class RemoteEngine:
@@ -22,6 +21,9 @@ class RemoteEngine:
         self._generate = handle.options(method_name="generate")
         self._receiver = receiver
         self._config = config
+        # Serve's own queue knows no tenants, so it has no bound, and each tenant's calls have one.
+        self._most_calls = (config.max_running_requests + config.max_waiting_requests) * config.replicas.max
+        self._calls = Counter[str]()
 
     async def ready(self) -> None:
         """A model that may have no replica is ready, since asking would start one."""
@@ -34,37 +36,65 @@ class RemoteEngine:
                 await asyncio.sleep(1)
 
     async def generate(self, generation: Generation, emit: Emit) -> None:
-        listeners = self._receiver.listeners
-        finished = asyncio.Event()
-
-        def admitted(output: Output) -> None:
-            if not deadline.expired():
-                deadline.reschedule(None)
-            listeners[generation.id] = forward
-            emit(output)
-
-        def forward(output: Output) -> None:
-            if output.finish:
-                finished.set()
-            emit(output)
-
-        listeners[generation.id] = admitted
-        call = self._generate.remote(encode_call((self._receiver.address, generation)))
+        if self._calls[generation.tenant] >= self._most_calls:
+            raise unavailable("Too many requests are waiting for this model.")
+        call = self._generate.remote(encode_call((self._receiver.address, generation)), generation.affinity)
+        stream = _Stream(emit, self._config)
+        self._receiver.listeners[generation.id] = stream.receive
+        self._calls[generation.tenant] += 1
         try:
-            async with asyncio.timeout(self._config.queue_timeout_s) as deadline:
+            await stream.follow(call)
+        except (TimeoutError, asyncio.CancelledError) as error:
+            call.cancel()
+            if isinstance(error, asyncio.CancelledError):
+                raise
+            if stream.admitted:
+                raise unavailable("The engine stopped answering.", EngineLost) from None
+            raise unavailable(f"No engine of {self._config.name} answered in time.") from None
+        finally:
+            self._calls[generation.tenant] -= 1
+            del self._receiver.listeners[generation.id]
+
+
+class _Stream:
+    """It may wait `queue_timeout_s` for a replica. From then on it must hear of it every `stall_timeout_s`."""
+
+    def __init__(self, emit: Emit, config: ModelConfig) -> None:
+        self.admitted = False
+        self._emit = emit
+        self._silence_s = config.stall_timeout_s
+        self._deadline = asyncio.timeout(config.queue_timeout_s)
+        self._heard = False
+        self._watch: asyncio.TimerHandle | None = None
+        self._finished = asyncio.Event()
+
+    def receive(self, output: Output) -> None:
+        self._heard = True
+        if output.finish:
+            self._finished.set()
+        elif not self.admitted:
+            self.admitted = True
+            self._listen()
+        self._emit(output)
+
+    async def follow(self, call: Any) -> None:
+        try:
+            async with self._deadline:
                 if error := await _result(call):
                     raise error
                 # The call's result can overtake the last tokens.
                 async with asyncio.timeout(_LAST_TOKENS_TIMEOUT_S):
-                    await finished.wait()
-        except TimeoutError:
-            call.cancel()
-            raise unavailable(f"No engine of {self._config.name} answered in time.") from None
-        except asyncio.CancelledError:
-            call.cancel()
-            raise
+                    await self._finished.wait()
         finally:
-            del listeners[generation.id]
+            if self._watch:
+                self._watch.cancel()
+
+    def _listen(self) -> None:
+        """A timer and a flag, since moving a deadline for every token would cost more than the token."""
+        if not self._deadline.expired():
+            self._deadline.reschedule(None if self._heard else 0)
+            self._heard = False
+            self._watch = asyncio.get_running_loop().call_later(self._silence_s / 2, self._listen)
 
 
 async def _result(call: Any) -> RequestError | None:
@@ -72,11 +102,9 @@ async def _result(call: Any) -> RequestError | None:
     try:
         error: RequestError | None = await call
         return error
-    except BackPressureError:
-        return unavailable("Too many requests are waiting for this model.")
     except (Exception, asyncio.CancelledError) as cause:
         task = asyncio.current_task()
         if task and task.cancelling():
             raise asyncio.CancelledError from cause
-        logger.warning("A call to an engine failed: %r", cause)
-        return unavailable("The engine failed before the reply was complete.")
+        logger.warning("A call to an engine failed: %s", type(cause).__name__)
+        return unavailable("The engine failed before the reply was complete.", EngineLost)

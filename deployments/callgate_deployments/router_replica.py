@@ -7,6 +7,7 @@ from fastapi import FastAPI
 from ray.util import get_node_ip_address
 
 from callgate_deployments.channel import Receiver
+from callgate_deployments.metrics_port import serve_metrics
 from callgate_deployments.remote_engine import RemoteEngine
 from callgate_router.config.schema import Config
 from callgate_router.http.app import create_app
@@ -19,7 +20,9 @@ class RouterReplica:
         receiver = Receiver(get_node_ip_address())
         engines = {model.name: RemoteEngine(handles[model.name], receiver, model) for model in config.models}
         models = [Model(model) for model in config.models]
-        self._api = create_app(Router(models, engines), config.api_keys)
+        router = Router(config, models, engines)
+        self._api = create_app(router)
+        serve_metrics(router.metrics.registry, config.metrics_port)
         gc.freeze()  # Otherwise each full collection walks the libraries and vocabularies, and stalls every stream.
 
     def __serve_build_asgi_app__(self) -> FastAPI:

@@ -15,10 +15,8 @@ class Grammar(Struct, frozen=True):
     param: str  # The field to blame if it does not compile.
 
     def refusal(self, cause: object) -> RequestError:
-        reason = re.sub(r"^\[[\d:]+\] \S+: ", "", str(cause)).strip()[
-            :300
-        ]  # xgrammar begins with a place in its source.
-        return RequestError(f"`{self.param}` cannot be enforced: {reason}", self.param, code="invalid_schema")
+        reason = re.sub(r"^\[[\d:]+\] \S+: ", "", str(cause)).strip()  # xgrammar begins with a place in its source.
+        return RequestError(f"`{self.param}` cannot be enforced: {reason[:300]}", self.param, code="invalid_schema")
 
 
 class Sampling(Struct, frozen=True, omit_defaults=True):
@@ -46,6 +44,10 @@ class Generation(Struct, frozen=True):
     prompt: Ids
     sampling: Sampling
     cache_salt: str | None = None
+    tenant: str = ""
+    weight: float = 1
+    affinity: bytes = b""  # Generations with the same one have a prefix in common, and should meet on one replica.
+    resumed: int = 0  # How many of the prompt's last tokens are output of an earlier attempt.
 
 
 class Logprob(Struct, frozen=True, array_like=True):
@@ -53,13 +55,14 @@ class Logprob(Struct, frozen=True, array_like=True):
     alternatives: list[tuple[int, float]]  # Token ids, the likeliest first.
 
 
-class Output(Struct, frozen=True, array_like=True):
+class Output(Struct, frozen=True, array_like=True, omit_defaults=True):
     """What one step added to a generation. After "stop", the last token is the one that stopped it."""
 
     tokens: list[int]
     finish: Literal["stop", "length"] | None = None
     cached_tokens: int = 0
     logprobs: list[Logprob] | None = None
+    started_on: str | None = None  # The replica, in the one output that says that the wait in the queue is over.
 
 
 ADMITTED = Output([])
@@ -68,9 +71,10 @@ Emit = Callable[[Output], None]
 
 class Engine(Protocol):
     async def generate(self, generation: Generation, emit: Emit) -> None:
-        """Emit `ADMITTED`, then outputs up to one with a `finish`, or raise `RequestError`.
+        """Emit `ADMITTED`, an output with `started_on`, and outputs up to a `finish`, or raise `RequestError`.
 
-        A fault of the request is raised before anything is emitted. Cancelling aborts the generation.
+        `ADMITTED` may come again at any time, as a sign of life. A fault of the request is raised before anything is
+        emitted. Cancelling aborts the generation.
         """
 
     async def ready(self) -> None:

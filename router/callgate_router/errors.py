@@ -16,6 +16,7 @@ class RequestError(Exception):
         self.param = param
         self.status = status
         self.code = code
+        self.headers: dict[str, str] = {}
 
     def __str__(self) -> str:
         return self.message
@@ -25,8 +26,16 @@ def unsupported(param: str, by: str = "Callgate") -> RequestError:
     return RequestError(f"`{param}` is not supported by {by}.", param, code="unsupported_parameter")
 
 
-def unavailable(message: str) -> RequestError:
-    return RequestError(message, status=503, code="engine_unavailable")
+def unavailable(message: str, kind: type[RequestError] = RequestError) -> RequestError:
+    return kind(message, status=503, code="engine_unavailable")
+
+
+class EngineLost(RequestError):
+    """A replica died or hung with the request on it. Another one may be tried."""
+
+
+class EngineGone(RequestError):
+    """The replica had failed before the request came, so the request is not to blame."""
 
 
 def parser_failure(cause: Exception) -> RequestError:

@@ -2,23 +2,27 @@
 
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec import structs
 
 from callgate_parsers.format import Format, Tools
 from callgate_parsers.parser import Parser
+from callgate_router.affinity import affinity
 from callgate_router.chat import Chat, load_chat
 from callgate_router.checkpoint import Checkpoint
 from callgate_router.config.schema import ModelConfig
 from callgate_router.engine import Generation, Grammar, Sampling, check_context
 from callgate_router.errors import RequestError, parser_failure
-from callgate_router.formats.constraints import answer_grammar, chat_grammar, strict_checks
+from callgate_router.formats.audit import Audit
+from callgate_router.formats.constraints import answer_grammar, chat_grammar
+from callgate_router.formats.schemas import strict_checks
 from callgate_router.ids import Ids, pack
 from callgate_router.replies.calls import Calls
 from callgate_router.replies.choice import Choice
 from callgate_router.replies.detokenizer import Detokenizer
 from callgate_router.request import Conversation, Prompt, RawPrompt, Request
+from callgate_router.tenants.tenant import ANYONE, Tenant
 
 logger = logging.getLogger(__name__)
 
@@ -66,37 +70,46 @@ class Model:
             if not 0 <= id < size:
                 raise RequestError(f"`{param}` has token id {id}; ids end at {size - 1}.", param)
 
-    def choices(self, request: Request) -> list[Choice]:
+    def choices(self, request: Request, tenant: Tenant = ANYONE) -> list[Choice]:
         """One choice for each sequence to generate: `n` for each prompt. This is the slow part, and thread-safe."""
-        return [
-            choice
-            for prompt in request.prompts
-            for choice in (
-                self._replies(request, prompt) if isinstance(prompt, Conversation) else self._texts(request, prompt)
+        choices = []
+        for prompt in request.prompts:
+            first = self._generation(request, prompt, tenant)
+            choices += (
+                self._replies(request, prompt, first)
+                if isinstance(prompt, Conversation)
+                else self._texts(request, prompt, first)
             )
-        ]
+        return choices
 
     def _chat(self) -> Chat:
         if not self.chat:
             raise RequestError("This model has no chat template. Use /v1/completions.", "messages")
         return self.chat
 
-    def _texts(self, request: Request, prompt: RawPrompt) -> list[Choice]:
-        ids = self._fitting(request, prompt, "prompt")
+    def _generation(self, request: Request, prompt: Prompt, tenant: Tenant) -> Generation:
+        salt, param = tenant.salt(request.cache_salt), "messages" if isinstance(prompt, Conversation) else "prompt"
+        if not (ids := self.encode(prompt, salt)):
+            raise RequestError("The prompt is empty.", param)
+        check_context(len(ids), request.sampling.get("max_tokens"), self.context_length, param)
+        sampling = self._sampling(request, self.context_length - len(ids))
+        return Generation("", ids, sampling, salt, tenant.name, tenant.weight, affinity(prompt, ids, salt))
+
+    def _texts(self, request: Request, prompt: RawPrompt, first: Generation) -> list[Choice]:
         hidden = self._special if request.decoding.skip_special_tokens else frozenset()
+        audit = Audit(prompt, request.answer)
         return [
-            Choice(generation, request.decoding, Detokenizer(self.tokenizer, hidden, continues=True))
-            for generation in self._generations(request, ids, answer_grammar(request.answer))
+            Choice(generation, request.decoding, Detokenizer(self.tokenizer, hidden, continues=True), audit=audit)
+            for generation in _copies(first, request.n, answer_grammar(request.answer))
         ]
 
-    def _replies(self, request: Request, conversation: Conversation) -> list[Choice]:
+    def _replies(self, request: Request, conversation: Conversation, first: Generation) -> list[Choice]:
         agreement = self._chat().agreement
-        ids = self._fitting(request, conversation, "messages")
         tools = conversation.tools if conversation.tool_choice != "none" else []
         if tools and not agreement.reads_calls:
             message = "The format of this model's tool calls is not known. The operator must set a tool_call_parser."
             raise RequestError(message, "tools")
-        tail = self.tokenizer.decode(ids[-_PROMPT_TAIL:])
+        tail = self.tokenizer.decode(first.prompt[-_PROMPT_TAIL:])
         grammar = chat_grammar(conversation, request.answer, agreement.format, agreement.enforceable, tail)
         checks = strict_checks(conversation)
         format = agreement.format if request.streaming else agreement.format.unstreamed()
@@ -108,36 +121,32 @@ class Model:
                 Detokenizer(self.tokenizer, hidden, conversation.continue_final_message),
                 _parser(format, tools, tail),
                 Calls(agreement.short_ids, checks, single=not conversation.parallel_calls),
+                Audit(conversation, request.answer),
             )
-            for generation in self._generations(request, ids, grammar)
+            for generation in _copies(first, request.n, grammar)
         ]
 
-    def _fitting(self, request: Request, prompt: Prompt, param: str) -> Ids:
-        if not (ids := self.encode(prompt, request.cache_salt)):
-            raise RequestError("The prompt is empty.", param)
-        check_context(len(ids), request.sampling.get("max_tokens"), self.context_length, param)
-        return ids
-
-    def _generations(self, request: Request, ids: Ids, grammar: Grammar | None) -> list[Generation]:
-        sampling = self._sampling(request, self.context_length - len(ids), grammar)
-        # Choices must differ from each other, and vLLM takes -1 to mean no seed.
-        seeds = (None if sampling.seed is None else (sampling.seed + number) % 2**63 for number in range(request.n))
-        return [
-            Generation(os.urandom(12).hex(), ids, structs.replace(sampling, seed=seed), request.cache_salt)
-            for seed in seeds
-        ]
-
-    def _sampling(self, request: Request, room: int, grammar: Grammar | None) -> Sampling:
+    def _sampling(self, request: Request, room: int) -> Sampling:
         sampling = Sampling(**self._defaults | request.sampling)
         self.check_ids(sampling.stop_token_ids, "stop_token_ids")
         self.check_ids(sampling.logit_bias or (), "logit_bias")
         max_tokens = sampling.max_tokens and min(sampling.max_tokens, room)
         if sampling.min_tokens > (max_tokens or room):
             raise RequestError(f"`min_tokens` is above the {max_tokens or room} tokens allowed.", "min_tokens")
-        if sampling.ignore_eos and grammar:
-            raise RequestError(f"`ignore_eos` cannot be combined with this `{grammar.param}`.", "ignore_eos")
         stops = (*sampling.stop_token_ids, *(() if sampling.ignore_eos else self._end_tokens))
-        return structs.replace(sampling, max_tokens=max_tokens, stop_token_ids=stops, grammar=grammar)
+        return structs.replace(sampling, max_tokens=max_tokens, stop_token_ids=stops)
+
+
+def _copies(first: Generation, count: int, grammar: Grammar | None) -> Iterator[Generation]:
+    sampling = first.sampling
+    if sampling.ignore_eos and grammar:
+        raise RequestError(f"`ignore_eos` cannot be combined with this `{grammar.param}`.", "ignore_eos")
+    for number in range(count):
+        # Choices must differ from each other, and vLLM takes -1 to mean no seed.
+        seed = None if sampling.seed is None else (sampling.seed + number) % 2**63
+        yield structs.replace(
+            first, id=os.urandom(12).hex(), sampling=structs.replace(sampling, seed=seed, grammar=grammar)
+        )
 
 
 def _parser(format: Format, tools: Tools, prompt: str) -> Parser:

@@ -1,44 +1,82 @@
-"""The router apart from HTTP: it finds a request's model and starts the reply."""
+"""The router apart from HTTP: it finds a tenant's model and starts the reply."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import TypeVar
 
+from callgate_router.config.schema import Config
 from callgate_router.engine import Engine
 from callgate_router.errors import RequestError, suggest
-from callgate_router.metrics import Metrics, ModelMetrics
+from callgate_router.metrics import Metrics
 from callgate_router.model import Model
 from callgate_router.replies.reply import Reply
 from callgate_router.request import Request
+from callgate_router.tenants.directory import Directory
+from callgate_router.tenants.quotas import Quotas
+from callgate_router.tenants.tenant import Tenant
+from callgate_router.tenants.usage_log import UsageLog
+from callgate_router.ticket import Ticket
+
+T = TypeVar("T")
+_THREADS, _THREADS_PER_TENANT = 32, 3
 
 
 class Router:
-    def __init__(self, models: Sequence[Model], engines: Mapping[str, Engine]) -> None:
-        self.models = {name: model for model in models for name in model.config.names}
+    def __init__(self, config: Config, models: Sequence[Model], engines: Mapping[str, Engine]) -> None:
+        self.config = config
+        self.directory = Directory(config)
+        self.quotas = Quotas(config.store)
         self.metrics = Metrics()
+        self._models = {name: model for model in models for name in model.config.names}
         self._engines = engines
-        self._model_metrics = {name: ModelMetrics(self.metrics, name) for name in engines}
+        self._usage_log = UsageLog(config.usage_log)
+        self._threads = ThreadPoolExecutor(_THREADS, "prompts")
+        self._turns: defaultdict[str, asyncio.Semaphore] = defaultdict(partial(asyncio.Semaphore, _THREADS_PER_TENANT))
+        in_force = self.metrics.gauge("tenants_in_force", "0 while the tenants' file has an edit that was refused.")
+        in_force.set_function(lambda: not self.directory.problem)
+        if config.store:
+            shared = self.metrics.gauge("store_up", "0 while this router applies limits by itself.")
+            shared.set_function(lambda: self.quotas.store_is_up)
 
     async def ready(self) -> None:
         await asyncio.gather(*(engine.ready() for engine in self._engines.values()))
 
-    def model(self, name: str | None) -> Model:
-        if not name:
-            if len(self._engines) > 1:
-                raise RequestError("`model` is required, since several models are served.", "model")
-            return next(iter(self.models.values()))
-        if name not in self.models:
-            shown = name[:200]
-            message = f"The model `{shown}` does not exist{suggest(shown, self.models) or '.'}"
-            raise RequestError(message, "model", 404, "model_not_found")
-        return self.models[name]
+    async def run(self) -> None:
+        """The work that goes on between requests."""
+        await asyncio.gather(self.directory.follow(), self.quotas.run())
 
-    async def reply(self, request: Request) -> Reply:
-        """The prompt is built in a thread, so that a huge one does not stall the streams of others."""
-        model = self.model(request.model)
-        metrics = self._model_metrics[model.config.name]
-        try:
-            choices = await asyncio.to_thread(model.choices, request)
-        except RequestError as error:
-            metrics.count_error(error)
-            raise
-        return Reply(self._engines[model.config.name], choices, request.n, metrics)
+    def models(self, tenant: Tenant) -> dict[str, Model]:
+        """By name and by alias. For a tenant, the others do not exist."""
+        return {name: model for name, model in self._models.items() if tenant.may_use(model.config.name)}
+
+    def model(self, name: str | None, tenant: Tenant) -> Model:
+        models = self.models(tenant)
+        if not name:
+            if len(set(models.values())) != 1:
+                raise RequestError("`model` is required, since there is not just one.", "model")
+            return next(iter(models.values()))
+        if name not in models:
+            shown = name[:200]
+            message = f"The model `{shown}` does not exist{suggest(shown, models) or '.'}"
+            raise RequestError(message, "model", 404, "model_not_found")
+        return models[name]
+
+    def reply(self, request: Request, tenant: Tenant) -> Reply:
+        model = self.model(request.model, tenant)
+        name = model.config.name
+        log = self._usage_log if self._usage_log.path or self.directory.has_tenants else None
+        build = partial(self.in_thread, tenant, partial(model.choices, request, tenant))
+        return Reply(
+            build, request.n, self._engines[name], model.config, Ticket(tenant, name, self.quotas, self.metrics, log)
+        )
+
+    async def in_thread(self, tenant: Tenant, work: Callable[[], T]) -> T:
+        """For work that grows with a prompt, so that it stalls no stream. One tenant cannot take all the threads."""
+        turn = self._turns[tenant.name]
+        await turn.acquire()
+        future = asyncio.get_running_loop().run_in_executor(self._threads, work)
+        future.add_done_callback(lambda _: turn.release())  # A thread goes on even if its client has left.
+        return await asyncio.shield(future)

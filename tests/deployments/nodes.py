@@ -7,6 +7,7 @@ import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import httpx
 import psutil
 
 from callgate_deployments.local.environment import FAST_PATH, free_ports, private_environment
@@ -35,10 +36,11 @@ class Nodes:
         ]
         self._start(BIN / "ray", "start", "--head", *flags, *self._head)
 
-    def add(self, gpus=0, accelerator=None):
+    def add(self, gpus=0, accelerator=None, cpus=2):
         resources = {f"accelerator_type:{accelerator}": 1} if accelerator else {}
-        node = {"gcs_address": self.address, "num_cpus": 2, "num_gpus": gpus, "resources": resources}
+        node = {"gcs_address": self.address, "num_cpus": cpus, "num_gpus": gpus, "resources": resources}
         self._start(sys.executable, "-P", Path(__file__).with_name("worker_node.py"), json.dumps(node))
+        return self.processes[-1]
 
     def _start(self, *command):
         log = self.folder / f"node{len(self.processes)}.log"
@@ -63,6 +65,11 @@ class Nodes:
         wait_for(client.healthy, 300)
         return client
 
+    def replicas(self, deployment, state="RUNNING"):
+        details = httpx.get(f"{self.dashboard}/api/serve/applications/", timeout=60).json()
+        found = details["applications"]["callgate"]["deployments"][deployment]["replicas"]
+        return [replica for replica in found if replica["state"] == state]
+
     def list(self, kind):
         return json.loads(self.run("ray", "list", kind, "--detail", "--format=json", "--address", self.dashboard))
 
@@ -75,9 +82,12 @@ def nodes():
             cluster.start()
             yield cluster
         finally:
-            running = [node for node in cluster.processes if node.poll() is None]
-            started = [each for node in running for each in (node, *node.children(recursive=True))]
-            for process in started:
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
-            psutil.wait_procs(started, 10)
+            kill(*(node for node in cluster.processes if node.poll() is None))
+
+
+def kill(*nodes):
+    started = [each for node in nodes for each in (node, *node.children(recursive=True))]
+    for process in started:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    psutil.wait_procs(started, 10)

@@ -12,8 +12,8 @@ import psutil
 import pytest
 
 from tests.models import GRANITE, SMOLLM
-from tests.samples import TOOLS, hermes, user, write_script
-from tests.servers import cluster, wait_for
+from tests.samples import hermes, user, write_script
+from tests.servers import cluster, text_of, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -30,7 +30,8 @@ def server(script, tmp_path_factory):
     replay = {"engine": "replay", "replay": script}
     models = [
         {"name": "m", "aliases": ["gpt-4o"], "model": GRANITE, **replay},
-        {"name": "narrow", "model": SMOLLM, "max_running_requests": 1, "queue_timeout_s": 40, **replay},
+        {"name": "narrow", "model": SMOLLM, "max_running_requests": 1, "queue_timeout_s": 40, "max_retries": 0}
+        | replay,
     ]
     config = tmp_path_factory.mktemp("cluster") / "callgate.yaml"
     config.write_text(json.dumps({"models": models}))
@@ -77,16 +78,26 @@ def test_a_disconnect_aborts_running_and_queued_requests(server):
     assert server.choice(user("Hi"), model="narrow")["finish_reason"] == "stop"
 
 
-def test_a_dead_engine_ends_its_streams_with_an_error_and_is_replaced(server):
-    with server.stream(user("#long")) as stream:
+def test_a_stream_waits_for_the_replacement_of_its_only_engine(server):
+    with server.stream(user("#long"), max_tokens=100) as stream:
+        lines = filter(None, stream.iter_lines())
+        early = [next(lines), next(lines)]
+        [engine] = server.descendants("engine-m")
+        engine.kill()
+        assert text_of([*early, *lines]) == " ".join(["word"] * 100)
+    assert server.metric("callgate_retries_total") >= 1
+
+
+def test_with_no_retries_a_dead_engine_ends_its_streams_with_an_error_and_is_replaced(server):
+    with server.stream(user("#long"), model="narrow") as stream:
         lines = filter(None, stream.iter_lines())
         next(lines), next(lines)
-        [engine] = server.descendants("engine-m")
+        [engine] = server.descendants("engine-narrow")
         engine.kill()
         *chunks, error, _ = (line.removeprefix("data: ") for line in lines)
     assert json.loads(error)["error"]["code"] == "engine_unavailable"
     assert not any(json.loads(chunk)["choices"][0]["finish_reason"] for chunk in chunks)
-    wait_for(lambda: server.chat(user("Paris"), tools=TOOLS).status_code == 200, 120)
+    wait_for(lambda: server.chat(user("Hi"), model="narrow").status_code == 200, 120)
 
 
 def test_an_engine_drops_the_streams_of_a_dead_router(server):

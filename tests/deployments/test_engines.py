@@ -77,8 +77,8 @@ def rig(rigs, name):
 
 @every_engine
 def test_admission_comes_first_and_the_stop_token_last(rig):
-    first, *steps, last = rig.outputs()
-    assert first == ADMITTED
+    first, started, *steps, last = rig.outputs()
+    assert (first, started.started_on) == (ADMITTED, "local")
     assert [step.finish for step in steps] == [None] * len(steps)
     assert (last.finish, last.tokens[-1]) == ("stop", rig.model.checkpoint.end_tokens[0])
     assert rig.model.tokenizer.decode(tokens_of(steps)).startswith("The capital of France is Paris")
@@ -125,7 +125,7 @@ def test_cancelling_aborts(rig):
         outputs = asyncio.Queue()
         endless = rig.generation(ignore_eos=True, stop_token_ids=(), max_tokens=1900)
         task = asyncio.create_task(rig.engine.generate(endless, outputs.put_nowait))
-        await outputs.get(), await outputs.get()
+        await outputs.get(), await outputs.get(), await outputs.get()
         task.cancel()
         await asyncio.wait([task])
         count = outputs.qsize()

@@ -5,9 +5,10 @@ import json
 import pytest
 from openai.lib.streaming.chat import ChatCompletionStreamState
 
-from tests.models import GRANITE, SMOLLM
+from tests.models import GRANITE
 from tests.samples import WEATHER, user
 from tests.servers import cluster, needs_vllm, wait_for
+from tests.tenants import access, records
 
 pytestmark = pytest.mark.slow
 
@@ -69,14 +70,39 @@ def test_seeded_choices_differ_from_each_other_and_repeat(server):
     assert first[0] != first[1]
 
 
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    """Real vLLM, for two tenants."""
+    folder = tmp_path_factory.mktemp("shared")
+    arguments = {"enforce_eager": True, "max_model_len": 2048}
+    model = {"name": "m", "model": GRANITE, "engine": "vllm", "engine_args": arguments}
+    (folder / "config").write_text(json.dumps({"models": [model], "usage_log": "usage"} | access(a={}, b={})))
+    with cluster("--config", folder / "config", key="a") as running:
+        yield running, folder / "usage"
+
+
 @needs_vllm
-def test_a_dead_vllm_core_ends_its_streams_with_an_error_and_is_replaced():
-    with cluster(SMOLLM, "--served-model-name", "m", *VLLM) as server:
-        with server.stream(user("Hi"), ignore_eos=True) as stream:
-            lines = filter(None, stream.iter_lines())
-            next(lines), next(lines)
-            [core] = server.descendants("VLLM::EngineCore")
-            core.kill()
-            *_, error, _ = lines
-        assert json.loads(error.removeprefix("data: "))["error"]["code"] == "engine_unavailable"
-        wait_for(lambda: server.chat(user("Hi"), max_tokens=1).status_code == 200, 240)
+def test_the_prefix_cache_hits_within_a_tenant_and_misses_across(shared):
+    def cached(key):
+        reply = shared[0].with_key(key).chat(user("A secret of ours. " * 55), max_tokens=1).json()
+        return reply["usage"]["prompt_tokens_details"]["cached_tokens"]
+
+    assert [cached(key) for key in "aabb"] == [0, 256, 0, 256]
+
+
+@needs_vllm
+def test_a_constrained_call_outlives_the_vllm_that_began_it(shared):
+    server, log = shared
+    asked = {"model": "m", "tools": [WEATHER], "tool_choice": "required", "temperature": 0, "max_tokens": 80}
+    asked["messages"] = user("What is the weather in San Francisco de Campeche?")
+    undisturbed = server.sdk.chat.completions.create(**asked)
+    [core], state = server.descendants("VLLM::EngineCore"), ChatCompletionStreamState()
+    for chunk in server.sdk.chat.completions.create(stream=True, stream_options={"include_usage": True}, **asked):
+        state.handle_chunk(chunk)
+        if core and "San" in chunk.model_dump_json():
+            core = core.kill()
+    resumed = state.get_final_completion()
+    [expected], [call] = (each.choices[0].message.tool_calls for each in (undisturbed, resumed))
+    assert (call.function.arguments, resumed.choices[0].finish_reason) == (expected.function.arguments, "tool_calls")
+    assert resumed.usage.total_tokens == undisturbed.usage.total_tokens
+    wait_for(lambda: len(records(log)[-1]["replicas"]) == 2, 5)

@@ -2,9 +2,10 @@ import json
 
 import pytest
 
-from tests.samples import TOOLS, user
+from tests.samples import TOOLS, tool, user
 from tests.servers import router
 
+DEEP = json.loads('{"items":' * 65 + "{}" + "}" * 65)
 IMAGE = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}]
 
 
@@ -21,6 +22,13 @@ IMAGE = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url":
         ({"top_p": "high"}, "top_p"),
         ({"max_tokens": 0}, "max_tokens"),
         ({"n": 129}, "n"),
+        ({"stop": ["a"] * 65}, "stop"),
+        ({"stop": "a" * 1025}, "stop"),
+        ({"messages": user("a") * 10_001}, "messages"),
+        ({"tools": [tool(f"t{number}") for number in range(1025)]}, "tools"),
+        ({"tools": [tool("t", deep=DEEP)]}, "tools"),
+        ({"chat_template_kwargs": DEEP}, "chat_template_kwargs"),
+        ({"response_format": {"type": "json_schema", "json_schema": {"schema": DEEP}}}, "response_format"),
         ({"seed": 2**63}, "seed"),
         ({"min_tokens": 5, "max_tokens": 4}, "min_tokens"),
         ({"top_logprobs": 2}, "top_logprobs"),
@@ -59,8 +67,9 @@ def test_a_bad_completion_prompt_is_named(server, prompt):
         (b'{"messages": [{"role": "user", "content": "\xff"}]}', 400),
         (b'{"tools": [{"a": ' + b"[" * 100_000, 400),
         (b" " * (33 * 2**20), 413),
+        (b'{"tools": [' + b"{}," * 2**20, 413),
     ],
-    ids=["empty", "array", "not UTF-8", "deep", "large"],
+    ids=["empty", "array", "not UTF-8", "deep", "large", "many values"],
 )
 def test_a_bad_body_is_refused(server, body, status):
     response = server.http.post("/v1/chat/completions", content=body)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
-from itertools import cycle
+from itertools import cycle, islice
 
 import msgspec
 
@@ -76,7 +76,9 @@ class ReplayEngine:
 
     def _tokens(self, generation: Generation) -> list[int]:
         pieces = self._checkpoint.tokenizer.pieces
-        tail = b"".join([pieces[token] for token in generation.prompt[-MATCH_WINDOW:]]).decode(errors="replace")
+        end = len(generation.prompt) - generation.resumed
+        window = generation.prompt[max(0, end - MATCH_WINDOW) : end]
+        tail = b"".join([pieces[token] for token in window]).decode(errors="replace")
         for match, tokens in self._script:
             if match in tail:
                 return [*tokens, *self._checkpoint.end_tokens[:1]]
@@ -86,7 +88,7 @@ class ReplayEngine:
         """The script starts over if its end is not allowed to stop it."""
         sampling = generation.sampling
         limit = sampling.max_tokens or self._checkpoint.context_length - len(generation.prompt)
-        for count, token in enumerate(cycle(self._tokens(generation)), 1):
+        for count, token in enumerate(islice(cycle(self._tokens(generation)), generation.resumed, None), 1):
             if token in sampling.stop_token_ids and count > sampling.min_tokens:
                 yield Output([token], "stop")
             else:

@@ -15,7 +15,7 @@ from callgate_deployments.engines.vllm_arguments import vllm_arguments
 from callgate_router.checkpoint import Checkpoint
 from callgate_router.config.schema import ModelConfig
 from callgate_router.engine import Emit, Generation, Logprob, Output, check_context
-from callgate_router.errors import ConfigError, RequestError, unavailable
+from callgate_router.errors import ConfigError, EngineGone, EngineLost, RequestError, unavailable
 
 _SAME_NAME = (
     "max_tokens", "min_tokens", "temperature", "top_p", "top_k", "min_p", "presence_penalty", "frequency_penalty",
@@ -40,7 +40,7 @@ class VllmEngine:
 
     async def check(self, generation: Generation) -> None:
         if self._llm.errored:
-            raise unavailable("The engine has died and is being replaced.")
+            raise unavailable("The engine has died and is being replaced.", EngineGone)
         # vLLM may have settled on a shorter context than the router read from the model's files.
         length = self._llm.model_config.max_model_len
         check_context(len(generation.prompt), generation.sampling.max_tokens, length, "prompt")
@@ -71,7 +71,7 @@ class VllmEngine:
         except VLLMClientError as error:
             raise _refusal(error) from None
         except EngineDeadError:
-            raise unavailable("The engine died while it was generating.") from None
+            raise unavailable("The engine died while it was generating.", EngineLost) from None
         except GracefulHTTPError as error:
             raise unavailable(str(error)) from None
 

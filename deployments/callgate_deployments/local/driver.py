@@ -22,6 +22,7 @@ from callgate_deployments.local.processes import adopt_orphans, end_descendants
 from callgate_deployments.local.supervisor import Launch
 from callgate_router.config.schema import Config
 from callgate_router.errors import ConfigError
+from callgate_router.tenants.directory import Directory
 
 _PROGRESS_EVERY_S = 5
 _WEATHER = {"name": "get_weather", "parameters": {"type": "object", "properties": {"city": {"type": "string"}}}}
@@ -111,7 +112,7 @@ def _invitation(config: Config, url: str) -> str:
         "tools": [{"type": "function", "function": _WEATHER}],
         "temperature": 0,
     }
-    key = ' -H "Authorization: Bearer $API_KEY"' if config.api_keys else ""
+    key = ' -H "Authorization: Bearer $API_KEY"' if not Directory(config).tenant("") else ""
     command = (
         f"curl {url}/chat/completions -H 'Content-Type: application/json'{key} -d {shlex.quote(json.dumps(request))}"
     )

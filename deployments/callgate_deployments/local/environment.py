@@ -1,6 +1,7 @@
 """The environment of a private Ray cluster, which contacts nothing but the model hub."""
 
 import os
+import resource
 import secrets
 import site
 import socket
@@ -20,7 +21,7 @@ FAST_PATH = {
     "RAY_SERVE_USE_GRPC_BY_DEFAULT": "1",
     "RAY_SERVE_ENABLE_HA_PROXY": "1",
     "RAY_SERVE_HAPROXY_NBTHREAD": "1",
-    "RAY_SERVE_HAPROXY_HARD_STOP_AFTER_S": "3600",  # Scaling routers reloads HAProxy. Older streams must outlive that.
+    "RAY_SERVE_HAPROXY_HARD_STOP_AFTER_S": "86400",  # Scaling routers reloads HAProxy. Streams must outlive that.
     "RAY_worker_niceness": "0",
 }
 _HAPROXY_FILES = {  # Serve puts a node's id into each path, and a socket's path can have only 97 characters.
@@ -58,6 +59,11 @@ def private_environment(folder: Path) -> dict[str, str]:
             "PYTHONUSERBASE": site.getuserbase(),
             "TRITON_HOME": str(home),
             "FLASHINFER_WORKSPACE_BASE": str(home),
+            "RAY_SERVE_HAPROXY_MAXCONN": str(_most_connections()),
+            "RAY_SERVE_HANDLE_AUTOSCALING_METRIC_PUSH_INTERVAL_S": "2",
+            "RAY_SERVE_REPLICA_AUTOSCALING_METRIC_PUSH_INTERVAL_S": "2",
+            "RAY_DEDUP_LOGS": "0",  # Usage records look alike.
+            "RAY_SERVE_FORCE_STOP_UNHEALTHY_REPLICAS": "1",  # Or a frozen one keeps its GPU for the whole drain time.
             "PYTHONWARNINGS": "ignore::DeprecationWarning",
             "TRANSFORMERS_NO_ADVISORY_WARNINGS": "1",
         }
@@ -74,6 +80,12 @@ def private_environment(folder: Path) -> dict[str, str]:
         **{name: str(port) for name, port in zip(_PORTS, free_ports(len(_PORTS)), strict=True)},
     }
     return defaults | dict(os.environ) | private
+
+
+def _most_connections() -> int:
+    """HAProxy does not start unless it may open two files for each connection, and a few more."""
+    files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    return min(2**15, files * 2 // 5) if files > 0 else 2**15
 
 
 def free_ports(count: int) -> list[int]:

@@ -8,6 +8,8 @@ _HAPROXY_EDITS = {
     "bind *:": "bind 127.0.0.1:",
     # Once it has spliced a body, HAProxy 2.8 no longer notices that the client has left.
     "option splice-request": "",
+    # A connection that never sends its headers has no key, so no tenant's limit would end it.
+    "option abortonclose": "option abortonclose\n    timeout http-request 30s",
 }
 
 

@@ -49,7 +49,11 @@ class Rules:
     def json(self, rule: Rule) -> elements.Element:
         """The rule's values, written in JSON."""
         self.spend()
-        return elements.json_value({**rule, "$defs": self.definitions} if _refers(rule) else rule)
+        return elements.json_value(self.schema(rule))
+
+    def schema(self, rule: Rule) -> Rule:
+        """The rule as a JSON Schema that stands alone."""
+        return {**rule, "$defs": self.definitions} if _refers(rule) else rule
 
     def branches(self, rule: Rule) -> list[Rule]:
         """The alternatives of a rule, each with one `type`."""

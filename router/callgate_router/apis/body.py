@@ -8,6 +8,10 @@ import msgspec
 from callgate_router.errors import RequestError
 
 MAX_BODY_BYTES = 32 * 2**20
+MAX_PUNCTUATION = 2_000_000  # Decoding holds up every stream, for a time that grows with the number of values.
+MAX_NESTING = 64
+MAX_MESSAGES = 10_000
+MAX_TOOLS = 1024
 T = TypeVar("T")
 _PLACE = re.compile(r"(?P<problem>.*?)(?: - at (?:`key` in )?`\$(?P<path>[^`]*)`)?", re.DOTALL)
 _MISSING = re.compile(r"Object missing required field `(\w+)`")
@@ -15,6 +19,9 @@ _MISSING = re.compile(r"Object missing required field `(\w+)`")
 
 def decode(body: bytes, kind: type[T], whole: str = "body") -> T:
     """Unknown fields are ignored."""
+    if len(body) > MAX_PUNCTUATION and sum(map(body.count, b",[{")) > MAX_PUNCTUATION:
+        message = f"The {whole} has more than {MAX_PUNCTUATION} commas and opening brackets."
+        raise RequestError(message, status=413, code="request_too_large")
     try:
         return msgspec.json.decode(body, type=kind)
     except msgspec.ValidationError as error:
@@ -31,6 +38,16 @@ def convert(value: Any, kind: type[T], param: str) -> T:
         return msgspec.convert(value, kind)
     except msgspec.ValidationError as error:
         raise _invalid(error, param) from None
+
+
+def check_nesting(value: object, param: str) -> None:
+    """For the parts of a body that have no fixed shape."""
+    level: list[Any] = [value]
+    for _ in range(MAX_NESTING + 1):
+        containers = (each.values() if type(each) is dict else each for each in level if type(each) in (dict, list))
+        if not (level := [inner for each in containers for inner in each]):
+            return
+    raise RequestError(f"`{param}` is nested more than {MAX_NESTING} levels deep.", param)
 
 
 def _invalid(error: msgspec.ValidationError, within: str, whole: str = "body") -> RequestError:

@@ -1,15 +1,13 @@
 """Every configuration key, with its default."""
 
-import hashlib
 import re
 from collections import Counter
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     ValidationInfo,
     field_validator,
@@ -18,61 +16,23 @@ from pydantic import (
 
 from callgate_parsers.presets import LEFT_TO_THE_TEMPLATE
 from callgate_parsers.registry import get_format
+from callgate_router.config.access import Access
 from callgate_router.config.files import FileOrText
+from callgate_router.config.section import Name, Section, listed, normal_keys
 from callgate_router.errors import suggest
 
 EngineName = Literal["vllm", "transformers", "replay"]
-Name = Annotated[str, Field(min_length=1)]
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)([kKmM]?)")
 _UNITS = {"": 1, "k": 10**3, "K": 2**10, "m": 10**6, "M": 2**20}  # As vLLM reads them.
-
-
-def digest(key: str) -> str:
-    return "sha256:" + hashlib.sha256(key.encode()).hexdigest()
-
-
-def _hashed(key: str) -> str:
-    if not key.startswith("sha256:"):
-        return digest(key)
-    if not re.fullmatch("sha256:[0-9a-fA-F]{64}", key):
-        raise ValueError("a digest is 'sha256:' and 64 hexadecimal digits")
-    return key.lower()
-
-
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
-
-
-def _normal_keys(mapping: dict[Any, Any]) -> dict[str, Any]:
-    """Dashes and underscores are the same, and a key with no value is an absent key."""
-    normal = {str(key).lstrip("-").replace("-", "_"): value for key, value in mapping.items()}
-    if len(normal) < len(mapping):
-        raise ValueError("a key is given twice, once with dashes and once with underscores")
-    return {key: value for key, value in normal.items() if value is not None}
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _read_keys(cls, data: object) -> object:
-        if not isinstance(data, dict):
-            return data
-        keys = _normal_keys(data)
-        for key in keys:
-            if key not in cls.model_fields:
-                raise ValueError(f"unknown key {key!r}{suggest(key, cls.model_fields)}")
-        return cls._complete(keys)
-
-    @classmethod
-    def _complete(cls, keys: dict[str, Any]) -> dict[str, Any]:
-        return keys
 
 
 class Replicas(Section):
     min: int = Field(default=1, ge=0)
     max: int = Field(default=1, ge=1)
+    target_requests: float | None = Field(default=None, gt=0)  # Running and waiting, for each replica.
+    upscale_delay_s: float = Field(default=5, ge=0)
+    downscale_delay_s: float = Field(default=300, ge=0)
+    surge_percent: int | None = Field(default=None, ge=0, le=100)  # New replicas that start before old ones stop.
 
     @classmethod
     def _complete(cls, keys: dict[str, Any]) -> dict[str, Any]:
@@ -93,13 +53,13 @@ ReplicaCount = Annotated[
 class ModelConfig(Section):
     model: Name
     name: Name
-    aliases: Annotated[tuple[Name, ...], BeforeValidator(_listed)] = ()
+    aliases: Annotated[tuple[Name, ...], BeforeValidator(listed)] = ()
     revision: str | None = None
     tokenizer: str | None = None
     tokenizer_mode: Literal["auto", "hf", "slow", "mistral"] = "auto"
     trust_remote_code: bool = False
     chat_template: FileOrText | None = None
-    default_chat_template_kwargs: dict[str, Any] = {}
+    default_chat_template_kwargs: dict[str, Any] = Field(default_factory=dict)
     allow_control_tokens: bool = False
     prompt_cache_mb: float = Field(default=128, ge=0)
     tool_parser_plugin: FileOrText | None = None
@@ -107,7 +67,7 @@ class ModelConfig(Section):
     reasoning_parser: str | None = None  # Accepted for vLLM's scripts. The template shows how a model reasons.
 
     engine: EngineName | None = None
-    engine_args: dict[str, Any] = {}
+    engine_args: dict[str, Any] = Field(default_factory=dict)
     replay: FileOrText | None = None
     replay_step_ms: float = Field(default=20, ge=0)
 
@@ -115,6 +75,8 @@ class ModelConfig(Section):
     max_running_requests: int = Field(default=256, ge=1)
     max_waiting_requests: int = Field(default=4096, ge=0)
     queue_timeout_s: float = Field(default=300, gt=0)
+    stall_timeout_s: float = Field(default=120, gt=0)
+    max_retries: int = Field(default=5, ge=0)
 
     tensor_parallel_size: int = Field(default=1, ge=1)
     pipeline_parallel_size: int = Field(default=1, ge=1)
@@ -127,7 +89,7 @@ class ModelConfig(Section):
     def _complete(cls, keys: dict[str, Any]) -> dict[str, Any]:
         if isinstance(keys.get("engine_args"), dict):
             # Some of vLLM's arguments concern the router or the placement too, so they are keys of the model.
-            arguments = keys["engine_args"] = _normal_keys(keys["engine_args"])
+            arguments = keys["engine_args"] = normal_keys(keys["engine_args"])
             for key in arguments.keys() & cls.model_fields.keys():
                 if keys.setdefault(key, arguments[key]) != arguments.pop(key):
                     raise ValueError(f"{key} is given twice, here and in engine_args")
@@ -184,9 +146,19 @@ class ModelConfig(Section):
         return self.tensor_parallel_size * self.pipeline_parallel_size
 
 
+def _store_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("redis", "rediss", "valkey", "valkeys", "unix") or not (
+        parts.port or parts.hostname or parts.path
+    ):
+        raise ValueError("must be a URL such as redis://valkey:6379/0")
+    return url
+
+
 class RouterConfig(Section):
     replicas: ReplicaCount = Replicas()
     cpus: float = Field(default=0.5, gt=0)
+    max_requests_per_tenant: int = Field(default=1024, ge=1)
 
     @model_validator(mode="after")
     def _always_running(self) -> Self:
@@ -195,10 +167,19 @@ class RouterConfig(Section):
         return self
 
 
-class Config(Section):
+class Config(Access):
     models: tuple[ModelConfig, ...]
     router: RouterConfig = RouterConfig()
-    api_keys: Annotated[tuple[Annotated[Name, AfterValidator(_hashed)], ...], BeforeValidator(_listed)] = ()
+    tenants_file: str | None = None
+    store: Annotated[str, AfterValidator(_store_url)] | None = Field(default=None, repr=False)
+    usage_log: str | None = None
+    metrics_port: int = Field(default=9400, ge=1, le=65000)
+    drain_timeout_s: float = Field(default=600, ge=0)
+
+    @model_validator(mode="after")
+    def _tenants_have_known_models(self) -> Self:
+        self.check_models([name for model in self.models for name in model.names])
+        return self
 
     @field_validator("models")
     @classmethod

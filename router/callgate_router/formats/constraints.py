@@ -1,11 +1,8 @@
 """What a request demands of the reply, as a grammar for the engine."""
 
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any
 
-import jsonschema_rs
 import msgspec
 
 from callgate_parsers.format import Format
@@ -14,13 +11,10 @@ from callgate_parsers.grammar.reply import Demand, reply_grammar
 from callgate_parsers.grammar.rules import Rules, SchemaError
 from callgate_router.engine import Grammar
 from callgate_router.errors import RequestError
+from callgate_router.formats.schemas import blaming, is_strict, tool_rules, validator
 from callgate_router.request import Answer, Conversation
 
 MAX_GRAMMAR_BYTES = 4 * 2**20
-_ANY_OBJECT = {"type": "object"}
-
-Checks = dict[str, Callable[[Any], bool]]
-"""For each strict tool, whether arguments fit its schema."""
 
 
 def answer_grammar(answer: Answer | None) -> Grammar | None:
@@ -35,7 +29,7 @@ def chat_grammar(
 ) -> Grammar | None:
     """`enforceable` is the description of `format`, if there is one. `prompt` may be just the prompt's tail."""
     choice = conversation.tool_choice if conversation.tools else "none"
-    strict = choice != "none" and any(_is_strict(tool) for tool in conversation.tools)
+    strict = choice != "none" and any(is_strict(tool) for tool in conversation.tools)
     if not (answer or strict or choice == "required" or conversation.allowed_tools):
         if conversation.tools and choice == "none" and enforceable:  # The model sees the tools, and would call them.
             return _grammar(reply_grammar(enforceable, Demand({}, "none"), prompt), "tool_choice")
@@ -46,54 +40,17 @@ def chat_grammar(
         raise RequestError(message, param, code="unsupported_parameter")
     if answer and answer.kind == "structural_tag" and choice != "required":
         return answer_grammar(answer)  # It describes the whole reply itself.
-    tools = _tool_rules(conversation) if choice != "none" else {}
+    tools = tool_rules(conversation) if choice != "none" else {}
     demand = Demand(tools, choice, conversation.parallel_calls, _element(answer) if answer else None)
-    with _blaming("tools"):
+    with blaming("tools"):
         return _grammar(reply_grammar(enforceable or format, demand, prompt), param)
 
 
-def strict_checks(conversation: Conversation) -> Checks:
-    tools = filter(_is_strict, conversation.tools if conversation.tool_choice != "none" else ())
-    with _blaming("tools"):
-        return {tool["function"]["name"]: _validator(_parameters(tool)).is_valid for tool in tools}
-
-
-def _is_strict(tool: dict[str, Any]) -> bool:
-    return bool(tool["function"].get("strict"))
-
-
-def _parameters(tool: dict[str, Any]) -> Any:
-    """A tool that declares no parameters takes none."""
-    return tool["function"].get("parameters") or {"type": "object", "properties": {}}
-
-
-def _tool_rules(conversation: Conversation) -> dict[str, Rules]:
-    """A forced call keeps as much of its schema as can be enforced. Otherwise only strict tools are held to theirs."""
-    rules = {}
-    for place, tool in enumerate(conversation.tools):
-        name, strict = tool["function"]["name"], _is_strict(tool)
-        if not conversation.allowed_tools or name in conversation.allowed_tools:
-            with _blaming(f"tools[{place}].function.parameters"):
-                held = strict or conversation.tool_choice == "required"
-                rules[name] = _object_rules(_parameters(tool) if held else _ANY_OBJECT, strict)
-    return rules
-
-
-def _object_rules(schema: dict[str, Any], strict: bool) -> Rules:
-    _validator(schema)
-    rules = Rules(
-        schema if schema.keys() & {"type", "$ref", "anyOf", "oneOf", "allOf"} else _ANY_OBJECT | schema, strict
-    )
-    if any(branch["type"] != "object" for branch in rules.branches(rules.root)):
-        raise SchemaError("a tool's parameters must be an object")
-    return rules
-
-
 def _element(answer: Answer) -> elements.Element:
-    with _blaming(answer.param):
+    with blaming(answer.param):
         match answer.kind:
             case "json":
-                _validator(answer.value)
+                validator(answer.value)
                 rules = Rules(answer.value, answer.strict)
                 rules.branches(rules.root)
                 return rules.json(rules.root)
@@ -123,22 +80,8 @@ def _structural_tag(tag: dict[str, Any]) -> elements.Element:
         ) from None
 
 
-def _validator(schema: Any) -> Any:
-    """Raises for a schema that is not valid. Nothing that it refers to is fetched."""
-    return jsonschema_rs.validator_for(schema, offline=True)
-
-
 def _grammar(element: elements.Element, param: str) -> Grammar:
     tag = msgspec.json.encode({"type": "structural_tag", "format": element})
     if len(tag) > MAX_GRAMMAR_BYTES:
         raise RequestError(f"The grammar for `{param}` would be larger than {MAX_GRAMMAR_BYTES} bytes.", param)
     return Grammar(tag.decode(), param)
-
-
-@contextmanager
-def _blaming(param: str) -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, re.error, OverflowError, jsonschema_rs.ReferencingError) as error:
-        cause = getattr(error, "message", None) or str(error)
-        raise RequestError(f"Invalid schema in `{param}`: {cause[:300]}.", param, code="invalid_schema") from None

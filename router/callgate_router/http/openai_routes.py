@@ -1,6 +1,5 @@
 """OpenAI's routes, and vLLM's two for the tokenizer."""
 
-import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -15,9 +14,11 @@ from callgate_router.apis.openai.tokens import DetokenizeBody, TokenizeBody
 from callgate_router.endpoints import ENDPOINTS
 from callgate_router.http.incoming import read_body
 from callgate_router.http.response import ReplyResponse
+from callgate_router.model import Model
 from callgate_router.router import Router
 
 Endpoint = Callable[[Request], Awaitable[Response]]
+_LARGE_BODY = 2**19  # Checking a smaller one costs less than a thread does.
 
 
 class OpenAIRoutes:
@@ -33,38 +34,49 @@ class OpenAIRoutes:
         )
 
     async def generate(self, url: str, request: Request) -> Response:
-        return ReplyResponse(*await ENDPOINTS[url](self._router, await read_body(request)))
+        raw, tenant = await read_body(request), request["tenant"]
+        read = partial(ENDPOINTS[url], self._router, tenant, raw)
+        return ReplyResponse(*(await self._router.in_thread(tenant, read) if len(raw) > _LARGE_BODY else read()))
 
     async def models(self, request: Request) -> Response:
-        return _json({"object": "list", "data": [self._card(name) for name in self._router.models]})
+        cards = [self._card(name, model) for name, model in self._router.models(request["tenant"]).items()]
+        return _json({"object": "list", "data": cards})
 
     async def model(self, request: Request) -> Response:
-        return _json(self._card(request.path_params["name"]))
+        name = request.path_params["name"]
+        return _json(self._card(name, self._router.model(name, request["tenant"])))
 
     async def tokenize(self, request: Request) -> Response:
-        raw = await read_body(request)
+        raw, tenant = await read_body(request), request["tenant"]
         body = decode(raw, TokenizeBody)
-        model = self._router.model(body.model)
-        ids = await asyncio.to_thread(model.encode, body.neutral(raw), body.cache_salt)
-        spellings = model.tokenizer.spellings(ids) if body.return_token_strs else None
-        return _json(
-            {"count": len(ids), "max_model_len": model.context_length, "tokens": ids.tolist(), "token_strs": spellings}
-        )
+        model = self._router.model(body.model, tenant)
+
+        def work() -> Response:
+            ids = model.encode(body.neutral(raw), tenant.salt(body.cache_salt)).tolist()
+            spellings = model.tokenizer.spellings(ids) if body.return_token_strs else None
+            return _json(
+                {"count": len(ids), "max_model_len": model.context_length, "tokens": ids, "token_strs": spellings}
+            )
+
+        return await self._router.in_thread(tenant, work)
 
     async def detokenize(self, request: Request) -> Response:
         body = decode(await read_body(request), DetokenizeBody)
-        model = self._router.model(body.model)
-        model.check_ids(body.tokens, "tokens")
-        return _json({"prompt": await asyncio.to_thread(model.tokenizer.decode, body.tokens)})
+        model = self._router.model(body.model, request["tenant"])
 
-    def _card(self, name: str) -> Json:
-        length = self._router.model(name).context_length
+        def work() -> Response:
+            model.check_ids(body.tokens, "tokens")
+            return _json({"prompt": model.tokenizer.decode(body.tokens)})
+
+        return await self._router.in_thread(request["tenant"], work)
+
+    def _card(self, name: str, model: Model) -> Json:
         return {
             "id": name,
             "object": "model",
             "created": self._created,
             "owned_by": "callgate",
-            "max_model_len": length,
+            "max_model_len": model.context_length,
         }
 
 

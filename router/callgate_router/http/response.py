@@ -47,13 +47,13 @@ class ReplyResponse(Response):
 
     async def _whole(self, scope: Scope, receive: Receive, send: Send) -> None:
         body = self._wire.whole(await self._reply.whole(), self._reply.usage)
-        await Response(body, media_type="application/json")(scope, receive, send)
+        await Response(body, headers=self._reply.ticket.headers, media_type="application/json")(scope, receive, send)
 
     async def _stream(self, send: Send) -> None:
         wire = self._wire
         async with self._reply as reply:
-            # Serve appends to the list of headers, so each response needs its own.
-            await send({"type": "http.response.start", "status": 200, "headers": list(_STREAM_HEADERS)})
+            own = ((name.encode(), value.encode()) for name, value in reply.ticket.headers.items())
+            await send({"type": "http.response.start", "status": 200, "headers": [*_STREAM_HEADERS, *own]})
             self._open = True
             body = wire.opening(len(reply.choices))
             try:

@@ -8,11 +8,11 @@ import msgspec
 
 from callgate_parsers.events import CallArguments, CallEnd, CallStart, Event
 from callgate_router.events import CallOpened
-from callgate_router.formats.constraints import Checks
+from callgate_router.formats.schemas import Check
 
 
 class Calls:
-    def __init__(self, short_ids: bool = False, checks: Checks | None = None, single: bool = False) -> None:
+    def __init__(self, short_ids: bool = False, checks: dict[str, Check] | None = None, single: bool = False) -> None:
         self.done = False  # Whether the one call that was allowed has been made.
         self._short_ids = short_ids
         self._checks = checks or {}

@@ -1,9 +1,11 @@
 """One generated sequence, on its way from token ids to events."""
 
-from callgate_parsers.events import Event, Text
+from callgate_parsers.events import CallEnd, Event, Text, collect
 from callgate_parsers.parser import Parser
 from callgate_router.engine import Generation, Logprob, Output
+from callgate_router.errors import unavailable
 from callgate_router.events import Finish, Logprobs, ReplyEvent, ScoredToken
+from callgate_router.formats.audit import Audit
 from callgate_router.replies.calls import Calls
 from callgate_router.replies.detokenizer import Detokenizer
 from callgate_router.replies.stops import StopStrings
@@ -31,6 +33,7 @@ class Choice:
         detokenizer: Detokenizer,
         parser: Parser | None = None,
         calls: Calls | None = None,
+        audit: Audit | None = None,
     ) -> None:
         self.generation = generation
         self.output_tokens = 0
@@ -40,6 +43,13 @@ class Choice:
         self._stops = StopStrings(decoding.stop, decoding.include_stop) if decoding.stop else None
         self._parser = parser or Verbatim()
         self._calls = calls or Calls()
+        self.lost_its_grammar = False  # Set when it goes on, on another replica.
+        self._audit = audit if generation.sampling.grammar else None
+        self._audited: list[ReplyEvent] = []
+
+    @property
+    def can_do_without_grammar(self) -> bool:
+        return not self._audit or self._audit.is_possible
 
     def advance(self, output: Output) -> list[ReplyEvent]:
         """The events of one step. Tokens are taken one by one, so that no result depends on their grouping."""
@@ -52,11 +62,24 @@ class Choice:
                 events.append(Logprobs([self._scored(token, output.logprobs[place])]))
             self._add(self._detokenizer.add(token), events)
             if self.finish:
-                return events
-        if output.finish:
+                break
+        if output.finish and not self.finish:
             self.output_tokens += len(output.tokens) - len(tokens)
             self._end(Finish("end" if output.finish == "stop" else "length"), events)
+        if self._audit:
+            self._check(self._audit, events)
         return events
+
+    def _check(self, audit: Audit, events: list[ReplyEvent]) -> None:
+        """Raises before a client sees the end of a call, or of the reply, that the grammar would not have allowed."""
+        self._audited += events
+        if self.lost_its_grammar and (self.finish or any(type(event) is CallEnd for event in events)):
+            ended = bool(self.finish and self.finish.reason in ("end", "calls"))
+            if not audit.passes(collect(self._audited), ended):
+                self.finish = None
+                raise unavailable(
+                    "The engine was lost, and the rest of the reply did not keep to the request's schema."
+                )
 
     def _add(self, text: str, events: list[ReplyEvent]) -> None:
         stops = self._stops

@@ -2,15 +2,17 @@
 
 import asyncio
 import logging
-import time
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Self
 
-from callgate_router.engine import ADMITTED, Engine, Output
+from callgate_router.config.schema import ModelConfig
+from callgate_router.engine import Engine, Output
 from callgate_router.errors import RequestError, parser_failure
 from callgate_router.events import ReplyEvent, Usage
-from callgate_router.metrics import ModelMetrics
+from callgate_router.replies.attempts import Attempts
 from callgate_router.replies.choice import Choice
+from callgate_router.ticket import Ticket
 
 logger = logging.getLogger(__name__)
 
@@ -21,56 +23,56 @@ _running: set[asyncio.Task[None]] = set()  # The event loop holds tasks only wea
 
 
 class Reply:
-    """Entering waits until the engine has admitted every choice. Leaving aborts those that still run.
+    """Nothing happens until it is entered. That claims the quota, builds the prompts, and waits until the engine has
+    admitted every choice. Leaving aborts those that still run, and settles the account.
 
     The engine never waits for the reader. Outputs queue here, at most one for each token allowed.
     """
 
-    def __init__(self, engine: Engine, choices: list[Choice], n: int, metrics: ModelMetrics) -> None:
-        self.choices = choices
-        self.unfinished = len(choices)
-        self._engine = engine
+    def __init__(
+        self, build: Callable[[], Awaitable[list[Choice]]], n: int, engine: Engine, config: ModelConfig, ticket: Ticket
+    ) -> None:
+        self.choices: list[Choice] = []
+        self.unfinished = 1
+        self.ticket = ticket
+        self._build = build
         self._n = n
-        self._metrics = metrics
+        self._engine = engine
+        self._config = config
+        self._attempts: list[Attempts] = []
         self._tasks: dict[int, asyncio.Task[None]] = {}
-        self._unadmitted = set(range(len(choices)))
+        self._unadmitted: set[int] = set()
         self._outputs: list[tuple[int, Output]] = []
         self._error: RequestError | None = None
         self._waiter: asyncio.Future[None] | None = None
-        self._started: float | None = time.monotonic()  # None after the first token.
+        self._has_tokens = False
 
     async def __aenter__(self) -> Self:
-        self._metrics.running.inc()
-        for index in range(len(self.choices)):
-            task = self._tasks[index] = asyncio.create_task(self._generate(index))
-            _running.add(task)
-            task.add_done_callback(_running.discard)
         try:
+            await self.ticket.open()
+            self.choices = await self._build()
+            self._attempts = [Attempts(each, partial(self._receive, index)) for index, each in enumerate(self.choices)]
+            await self.ticket.prompt_is_ready(self.usage.prompt_tokens)
+            self._start()
             while self._unadmitted:
                 await self._wait()
-        except BaseException:
-            await self.__aexit__()
+        except BaseException as error:
+            await self.__aexit__(type(error), error)
             raise
         return self
 
-    async def __aexit__(self, *_: object) -> None:
+    async def __aexit__(self, kind: object, error: BaseException | None, *_: object) -> None:
         for task in self._tasks.values():
             task.cancel()
-        self._metrics.running.dec()
-        if self._error:
-            self._metrics.count_error(self._error)
-        else:
-            self._metrics.count("cancelled" if self.unfinished else "ok")
-        if not self._unadmitted:
-            self._metrics.count_usage(self.usage)
+        if isinstance(error, Exception):
+            self._error = error if isinstance(error, RequestError) else RequestError("The router failed.", status=500)
+            self._error.headers |= self.ticket.headers
+        await self.ticket.close(self.usage, not self.unfinished, self._error if self.unfinished else None)
 
     async def read(self) -> Batch:
         """The events of all the tokens that are waiting."""
         while not self._outputs:
             await self._wait()
-        if self._started:
-            self._metrics.first_token.observe(time.monotonic() - self._started)
-            self._started = None
         outputs, self._outputs = self._outputs, []
         batch = []
         for index, output in outputs:
@@ -83,8 +85,8 @@ class Reply:
 
     async def whole(self) -> list[list[ReplyEvent]]:
         """Enter, and gather the events of each choice."""
-        choices: list[list[ReplyEvent]] = [[] for _ in self.choices]
         async with self:
+            choices: list[list[ReplyEvent]] = [[] for _ in self.choices]
             while self.unfinished:
                 for index, events in await self.read():
                     choices[index] += events
@@ -92,18 +94,28 @@ class Reply:
 
     @property
     def usage(self) -> Usage:
+        """A choice that did not finish counts all that was generated for it, read or not."""
         firsts = self.choices[:: self._n]  # A prompt counts once, however many choices it has.
+        pairs = zip(self.choices, self._attempts, strict=True)
         return Usage(
             sum(len(choice.generation.prompt) for choice in firsts),
             sum(choice.cached_tokens for choice in firsts),
-            sum(choice.output_tokens for choice in self.choices),
+            sum(choice.output_tokens if choice.finish else len(attempts.tokens) for choice, attempts in pairs),
         )
+
+    def _start(self) -> None:
+        self.unfinished = len(self.choices)
+        self._unadmitted = set(range(len(self.choices)))
+        for index, attempts in enumerate(self._attempts):
+            task = self._tasks[index] = asyncio.create_task(self._generate(attempts))
+            _running.add(task)
+            task.add_done_callback(_running.discard)
 
     def _advance(self, choice: Choice, output: Output) -> list[ReplyEvent]:
         try:
             return choice.advance(output)
         except Exception as error:
-            self._error = parser_failure(error)
+            self._error = error if isinstance(error, RequestError) else parser_failure(error)
             raise self._error from None
 
     def _finished(self, index: int) -> None:
@@ -111,9 +123,9 @@ class Reply:
         if task := self._tasks.pop(index, None):
             task.cancel()  # The router ended the choice, as at a stop string.
 
-    async def _generate(self, index: int) -> None:
+    async def _generate(self, attempts: Attempts) -> None:
         try:
-            await self._engine.generate(self.choices[index].generation, partial(self._receive, index))
+            await attempts.run(self._engine, self._config, self.ticket.retried)
         except RequestError as error:
             self._fail(error)
         except Exception:
@@ -121,12 +133,18 @@ class Reply:
             self._fail(RequestError("The engine failed.", status=500))
 
     def _receive(self, index: int, output: Output) -> None:
-        if output.finish:
-            self._tasks.pop(index, None)  # It is about to return, and cancelling it would cost a message.
-        if self._unadmitted and output == ADMITTED:
-            self._unadmitted.discard(index)
-        else:
+        if output.tokens or output.finish:
             self._outputs.append((index, output))
+            self.ticket.allowance.charge(len(output.tokens))
+            if not self._has_tokens:
+                self._has_tokens = True
+                self.ticket.first_token()
+            if output.finish:
+                self._tasks.pop(index, None)  # It is about to return, and cancelling it would cost a message.
+        elif output.started_on:
+            self.ticket.started_on(output.started_on)
+        else:
+            self._unadmitted.discard(index)
         self._wake()
 
     def _fail(self, error: RequestError) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from callgate_router.apis.body import convert
+from callgate_router.apis.body import check_nesting, convert
 from callgate_router.errors import RequestError, unsupported
 from callgate_router.request import Answer
 
@@ -39,6 +39,8 @@ def answer_of(response_format: dict[str, Any] | None, structured: StructuredOutp
     answers = [*_from_response_format(response_format), *(_from_structured(structured) if structured else ())]
     if len(answers) > 1:
         raise RequestError(f"`{answers[0].param}` and `{answers[1].param}` cannot be combined.", answers[1].param)
+    for answer in answers:
+        check_nesting(answer.value, answer.param)
     return answers[0] if answers else None
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from callgate_router.apis.body import convert
+from callgate_router.apis.body import MAX_MESSAGES, MAX_TOOLS, check_nesting, convert
 from callgate_router.apis.openai.options import Alternatives, Options, TokenCount
 from callgate_router.errors import RequestError, suggest
 from callgate_router.request import Conversation, PastCall, Request, ToolChoice, Turn
@@ -68,8 +68,8 @@ class AllowedChoice(Struct, tag_field="type", tag="allowed_tools"):
 
 
 class ChatBody(Options, kw_only=True):
-    messages: Annotated[list[Message], Meta(min_length=1)]
-    tools: list[dict[str, Any]] | None = None
+    messages: Annotated[list[Message], Meta(min_length=1, max_length=MAX_MESSAGES)]
+    tools: Annotated[list[dict[str, Any]], Meta(max_length=MAX_TOOLS)] | None = None
     tool_choice: Literal["none", "auto", "required"] | NamedChoice | AllowedChoice | None = None
     parallel_tool_calls: bool | None = None
     max_tokens: TokenCount | None = None
@@ -97,6 +97,8 @@ class ChatBody(Options, kw_only=True):
 
     def conversation(self) -> Conversation:
         self.refuse("add_special_tokens", "chat_template", "functions")
+        for field in ("tools", "chat_template_kwargs", "documents"):
+            check_nesting(getattr(self, field), field)
         if self.continue_final_message and self.add_generation_prompt:
             message = "`continue_final_message` and `add_generation_prompt` cannot both be true."
             raise RequestError(message, "continue_final_message")

@@ -45,9 +45,16 @@ class CompletionWire(Envelope):
 
     def __init__(self, body: CompletionBody, model: str, decode: Callable[[list[int]], str]) -> None:
         super().__init__(body, model)
-        texts = [each if isinstance(each, str) else decode(each) for each in body.prompts] if body.echo else []
-        self._echoes = [text for text in texts for _ in range(body.n or 1)]
+        self._body = body
+        self._decode = decode
         self._offsets: Counter[int] = Counter()
+
+    @property
+    def _echoes(self) -> list[str]:
+        """Token ids can be decoded only once the router has checked them."""
+        prompts = self._body.prompts if self._body.echo else []
+        texts = [each if isinstance(each, str) else self._decode(each) for each in prompts]
+        return [text for text in texts for _ in range(self._body.n or 1)]
 
     def whole(self, choices: list[list[ReplyEvent]], usage: Usage) -> bytes:
         for events, echo in zip(choices, self._echoes, strict=False):

@@ -1,0 +1,69 @@
+"""What one tenant can do to another: nothing."""
+
+import json
+import socket
+from contextlib import ExitStack
+
+import pytest
+
+from callgate_router.http import gate, incoming, response
+from tests.samples import user
+from tests.servers import router, wait_for
+from tests.tenants import access
+
+HELLO = user("#hello")
+TENANTS = access(flood={}, light={})
+
+
+def connect(server, body, length=None):
+    """A request of the flooding tenant, which never reads."""
+    connection = socket.socket()
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
+    connection.connect(("127.0.0.1", server.port))
+    head = "POST /v1/chat/completions HTTP/1.1\r\nHost: a\r\nX-Api-Key: flood"
+    connection.sendall(f"{head}\r\nContent-Length: {length or len(body)}\r\n\r\n{body}".encode())
+    return connection
+
+
+def test_a_flood_fills_only_its_own_queue_and_the_next_slot_goes_to_the_other(replayed, monkeypatch):
+    monkeypatch.setattr(response, "SILENCE_CHECK_S", 0.1)
+    model = replayed | {"replay_step_ms": 10, "max_running_requests": 1, "max_waiting_requests": 3}
+    with router(model, **TENANTS) as server, ExitStack() as waiting:
+        flood = server.with_key("flood")
+        with flood.stream(user("#long")):
+            for _ in range(3):
+                assert waiting.enter_context(flood.stream(user("#long"))).status_code == 200
+            refusal = flood.chat(HELLO, stream=True)
+            assert (refusal.status_code, refusal.headers["retry-after"]) == (503, "1")
+            light = waiting.enter_context(server.with_key("light").stream(HELLO))
+            lines = light.iter_lines()
+            next(line for line in lines if line.startswith(":"))  # The flood has had tokens since.
+        assert any("Hello" in line for line in lines)
+        assert server.metric("callgate_requests_total", tenant="flood", outcome="ok") == 0
+
+
+def test_a_client_that_does_not_read_holds_no_slot_of_the_engine(replayed):
+    body = json.dumps({"messages": user("#long"), "stream": True, "n": 16})
+    with router(replayed | {"max_running_requests": 16}, **TENANTS) as server, connect(server, body):
+        wait_for(lambda: server.metric("callgate_queue_wait_seconds_count", tenant="flood"))
+        assert server.with_key("light").chat(HELLO, n=16).status_code == 200
+        assert server.metric("callgate_open_requests", tenant="flood") == 1
+
+
+@pytest.mark.parametrize(("connections", "sent", "limit"), [(3, 1, "3 open requests"), (2, 490, "1000 bytes")])
+def test_unfinished_bodies_count_against_their_own_tenant(replayed, monkeypatch, connections, sent, limit):
+    monkeypatch.setattr(gate, "MAX_HELD_BYTES", 1000)
+    with router(replayed, router={"max_requests_per_tenant": 3}, **TENANTS) as server:
+        flood = server.with_key("flood")
+        with ExitStack() as abandoned:
+            for _ in range(connections):
+                abandoned.enter_context(connect(server, " " * sent, 5000))
+            wait_for(lambda: limit in flood.chat(HELLO).text, 5)
+            assert server.with_key("light").chat(HELLO).status_code == 200
+        wait_for(lambda: flood.chat(HELLO).status_code == 200, 5)
+
+
+def test_a_body_that_never_ends_is_a_408(server, monkeypatch):
+    monkeypatch.setattr(incoming, "BODY_TIMEOUT_S", 0.1)
+    with connect(server, "{", 5000) as connection:
+        assert connection.recv(12) == b"HTTP/1.1 408"
