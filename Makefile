@@ -25,6 +25,9 @@ vllm-cpu: $(VENV)/.vllm-cpu ## Compile vLLM for this x86 CPU: about 10 minutes, 
 bench: vllm-cpu models ## The tables of docs/performance.md.
 	VLLM_TARGET_DEVICE=cpu scripts/loopback python -m benchmarks.parser
 	scripts/loopback python -m benchmarks.prompts
+	scripts/loopback python -m benchmarks.fairness
+	scripts/loopback python -m benchmarks.chaos
+	scripts/loopback python -m benchmarks.endurance
 	scripts/loopback python benchmarks/frontend/compare.py $(ARGS)
 
 models: $(VENV)/.developing

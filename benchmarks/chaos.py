@@ -68,32 +68,30 @@ def run(streams, short=False):
 
         def engines(count):
             wait_for(lambda: len(cluster.replicas("engine-m")) == count, 300)
-            time.sleep(5)
-            return [psutil.Process(replica["pid"]) for replica in cluster.replicas("engine-m")]
+            time.sleep(3)
+            return list(map(psutil.Process, cluster.replicas("engine-m")))
 
-        def kill_an_engine():
-            engine = engines(2)[0]
+        def kill_an_engine(among):
+            engine = engines(among)[0]
             engine.kill()
-            wait_for(lambda: engine.pid not in [replica["pid"] for replica in cluster.replicas("engine-m")])
+            wait_for(lambda: engine.pid not in cluster.replicas("engine-m"))
 
         def disturb():
-            kill_an_engine()
             store.kill()
             engine = engines(2)[0]
             store.start()
             kill(next(node for node in gpu_nodes if engine in node.children(recursive=True)))
             [old] = cluster.replicas("router")
-            wait_for(lambda: engine.pid not in [replica["pid"] for replica in cluster.replicas("engine-m")], 120)
+            wait_for(lambda: engine.pid not in cluster.replicas("engine-m"), 120)
             cluster.add(gpus=1)
             cluster.deploy(config | {"models": [model | {"replicas": 3}]})  # Replaces every replica, routers too.
-            wait_for(lambda: old["pid"] not in [replica["pid"] for replica in cluster.replicas("router")], 300)
-            engines(3)
+            wait_for(lambda: old not in cluster.replicas("router"), 300)
+            kill_an_engine(3)
             if not short:
                 cluster.deploy(config)
                 for _ in range(3):
-                    kill_an_engine()
+                    kill_an_engine(2)
 
-        engines(2)
         expected = asyncio.run(drive(server.url, KINDS, lambda: None))
         assert all(b'"finish_reason":"tool_calls"' in reply for reply in expected.values())
         replies = asyncio.run(drive(server.url, streams, disturb))

@@ -27,7 +27,7 @@ class Ticket:
 
     @property
     def headers(self) -> dict[str, str]:
-        return {"x-request-id": self.id} | self.allowance.headers
+        return {"request-id": self.id} | self.allowance.headers
 
     async def open(self) -> None:
         self._metrics.running.labels(*self._labels).inc()

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -65,10 +66,17 @@ class Nodes:
         wait_for(client.healthy, 300)
         return client
 
-    def replicas(self, deployment, state="RUNNING"):
-        details = httpx.get(f"{self.dashboard}/api/serve/applications/", timeout=60).json()
-        found = details["applications"]["callgate"]["deployments"][deployment]["replicas"]
-        return [replica for replica in found if replica["state"] == state]
+    def replicas(self, deployment):
+        """The pids of those that run."""
+        found = wait_for(self._deployments)[deployment]["replicas"]
+        return [replica["pid"] for replica in found if replica["state"] == "RUNNING"]
+
+    def _deployments(self):
+        """There are none while the application is being built."""
+        time.sleep(0.5)  # Callers poll, and the answer is costly.
+        token = {"authorization": f"Bearer {(self.folder / '.ray' / 'auth_token').read_text()}"}
+        response = httpx.get(f"{self.dashboard}/api/serve/applications/", headers=token, timeout=60, verify=False)
+        return response.json()["applications"]["callgate"]["deployments"]
 
     def list(self, kind):
         return json.loads(self.run("ray", "list", kind, "--detail", "--format=json", "--address", self.dashboard))

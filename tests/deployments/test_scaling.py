@@ -53,7 +53,7 @@ def pages(server, holding=""):
 
 
 def replicas(server, response):
-    id = response.headers["x-request-id"]
+    id = response.headers["request-id"]
     return wait_for(lambda: [each for each in records(server.usage) if each["id"] == id])[0]["replicas"]
 
 

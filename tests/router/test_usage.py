@@ -22,7 +22,7 @@ def test_a_record_has_the_usage_that_the_client_was_told(logged):
     assert record == {
         "type": "usage",
         "version": 1,
-        "id": response.headers["x-request-id"],
+        "id": response.headers["request-id"],
         "time": record["time"],
         "tenant": 'a "b"',
         "model": "m",

@@ -83,9 +83,9 @@ def private_environment(folder: Path) -> dict[str, str]:
 
 
 def _most_connections() -> int:
-    """HAProxy does not start unless it may open two files for each connection, and a few more."""
+    """HAProxy does not start unless it may open two and a half files for each connection, and a few more."""
     files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    return min(2**15, files * 2 // 5) if files > 0 else 2**15
+    return min(2**15, files // 3) if files > 0 else 2**15
 
 
 def free_ports(count: int) -> list[int]:

@@ -1,6 +1,6 @@
 """The bodies of `/tokenize` and `/detokenize`, as vLLM has them."""
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, field
 
 from callgate_router.apis.body import decode
 from callgate_router.apis.openai.chat_request import ChatBody
@@ -12,7 +12,7 @@ from callgate_router.request import Prompt, RawPrompt
 class TokenizeBody(Struct):
     model: str | None = None
     prompt: str | None = None
-    messages: Raw = Raw()
+    messages: Raw = field(default_factory=Raw)
     add_special_tokens: bool | None = None
     return_token_strs: bool | None = None
     cache_salt: Salt | None = None
