@@ -12,7 +12,7 @@ from callgate.model_flags import add_engine_flags, add_prompt_flags, command_par
 from callgate_deployments.engines.arguments import UnknownArgument
 from callgate_deployments.offline import Offline
 from callgate_router.batch.requests import BadLine, read_requests
-from callgate_router.batch.results import Results, open_results
+from callgate_router.batch.results import Results, open_results, result_ids
 from callgate_router.batch.run import run_batch
 from callgate_router.config.schema import Config
 from callgate_router.errors import ConfigError
@@ -24,12 +24,16 @@ def run(words: list[str]) -> int:
     parser = _parser()
     given, engine_args = read_flags(parser, words)
     source, target = given.pop("source"), given.pop("output")
-    ids, models, total = _survey(source)
+    digests, models, total = _survey(source)
     if not given.keys() & {"model", "config"}:
         if not models:
             raise ConfigError(f"no request of {source} names a model: give --model")
         [(given["model"], _)] = models.most_common(1)
     config = config_of(given, engine_args, ["--output"])
+    ids = result_ids(digests, config)
+    if models and not any(name in models for model in config.models for name in model.names):
+        [(name, _)] = models.most_common(1)
+        raise ConfigError(f"the requests name the model {name!r}: to answer to that, give --served-model-name")
     try:
         with open_results(target, ids) as results:
             done = len(results.done & ids.keys())
@@ -43,19 +47,19 @@ def run(words: list[str]) -> int:
     return 1 if failed else 0
 
 
-def _survey(source: Path) -> tuple[dict[str, str], Counter[str], int]:
-    """Each request's id by its `custom_id`, how often each model is named, and how many lines there are."""
-    ids, models = {}, Counter[str]()
+def _survey(source: Path) -> tuple[dict[str, bytes], Counter[str], int]:
+    """Each request's digest by its `custom_id`, how often each model is named, and how many lines there are."""
+    digests, models = {}, Counter[str]()
     bad: list[BadLine] = []
     for request in read_requests(source):
         if isinstance(request, BadLine):
             bad.append(request)
         else:
-            ids[request.custom_id] = request.id
+            digests[request.custom_id] = request.digest
             models.update([request.model] if request.model else [])
-    if not ids:
+    if not digests:
         raise ConfigError(f"{source} has no valid request" + (f". Line {bad[0].line}: {bad[0].problem}" if bad else ""))
-    return ids, models, len(ids) + len(bad)
+    return digests, models, len(digests) + len(bad)
 
 
 def _run(config: Config, source: Path, results: Results, total: int, done: int) -> int:

@@ -35,8 +35,9 @@ def run(words: list[str]) -> int:
 
 def _of_template(config: ModelConfig) -> Agreement:
     assert config.chat_template
+    defaults = {"bos_token": "<s>", "eos_token": "</s>"} | config.default_chat_template_kwargs
     try:
-        study = Study(Template(config.chat_template.text, {"bos_token": "<s>", "eos_token": "</s>"}), ["</s>"])
+        study = Study(Template(config.chat_template.text, defaults), ["</s>"])
     except TemplateError as error:
         raise ConfigError(f"{config.chat_template.name}: {error}") from None
     if not study.renders:

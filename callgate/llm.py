@@ -61,4 +61,19 @@ class LLM:
     async def _answer(self, url: str, body: Json) -> Json:
         from callgate_router.endpoints import answer
 
-        return msgspec.json.decode(await answer(self._offline.router, url, msgspec.json.encode(body)), type=Json)
+        try:
+            raw = msgspec.json.encode(body, enc_hook=_plain)
+        except (TypeError, UnicodeError, RecursionError) as error:
+            raise RequestError(f"The request cannot be written as JSON: {error}") from None
+        return msgspec.json.decode(await answer(self._offline.router, url, raw), type=Json)
+
+
+def _plain(value: object) -> object:
+    """Such as a message that the `openai` SDK returned, or a string out of a NumPy array."""
+    from pydantic import BaseModel
+
+    if isinstance(value, BaseModel):
+        return value.model_dump(exclude_none=True)
+    if isinstance(value, str):
+        return str(value)
+    raise TypeError(f"it has a value of type {type(value).__name__}")

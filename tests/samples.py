@@ -11,6 +11,11 @@ def tool(name, required=(), **properties):
 WEATHER = tool("get_weather", ["city"], city={"type": "string"})
 TIME = tool("get_time")
 TOOLS = [WEATHER, TIME]
+RESPONSES_TOOLS = [{"type": "function", **each["function"]} for each in TOOLS]
+ANTHROPIC_TOOLS = [
+    {"name": each["name"], "description": each["description"], "input_schema": each["parameters"]}
+    for each in RESPONSES_TOOLS
+]
 
 
 def user(text):

@@ -1,5 +1,6 @@
 """Servers for tests: the router in this process, and `callgate serve` as users start it."""
 
+import asyncio
 import json
 import signal
 import socket
@@ -9,20 +10,25 @@ import tempfile
 import threading
 import time
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 
+import anthropic
 import httpx
 import openai
 import psutil
 import pytest
 import uvicorn
+from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
 from callgate_deployments.engines import engine_class
 from callgate_deployments.engines.queue import QueuedEngine
 from callgate_deployments.local.environment import free_ports
 from callgate_router.config.loading import parse_config
+from callgate_router.engine import ADMITTED, Output
+from callgate_router.errors import unavailable
 from callgate_router.http.app import create_app
 from callgate_router.model import Model
 from callgate_router.router import Router
@@ -52,6 +58,19 @@ class Client:
         self.url = f"http://127.0.0.1:{port}"
         self.sdk = openai.OpenAI(base_url=f"{self.url}/v1", api_key=key, max_retries=0, timeout=300)
         self.http = httpx.Client(base_url=self.url, headers={"authorization": f"Bearer {key}"}, timeout=300)
+
+    @cached_property
+    def anthropic(self):
+        return anthropic.Anthropic(base_url=self.url, api_key=self.sdk.api_key, max_retries=0, timeout=300)
+
+    def events(self, path, **body):
+        """The payloads of a stream whose events have names."""
+        response = self.http.post(path, json=body | {"stream": True})
+        assert response.status_code == 200, response.text
+        found = [event.split("\ndata: ") for event in response.text.split("\n\n")[:-1] if not event.startswith(":")]
+        payloads = [json.loads(data) for _, data in found]
+        assert [name for name, _ in found] == [f"event: {payload['type']}" for payload in payloads]
+        return payloads
 
     def with_key(self, key):
         return Client(self.port, key)
@@ -86,6 +105,40 @@ class Client:
 
 def local_engine(model):
     return QueuedEngine(engine_class(model.config)(model.checkpoint), model.config)
+
+
+class Dying:
+    def __init__(self, model):
+        self.hello = model.tokenizer.encode("Hello")
+
+    async def ready(self):
+        await asyncio.Event().wait()
+
+    async def generate(self, generation, emit):
+        emit(ADMITTED)
+        emit(Output(self.hello))
+        raise unavailable("The engine died.")
+
+
+class Watched:
+    """Give `around` as `make_engine`. It keeps the last generation, and can pretend that some of it was cached."""
+
+    cached = 0
+
+    def around(self, model):
+        self._engine, self._decode = local_engine(model), model.tokenizer.decode
+        return self
+
+    @property
+    def prompt(self):
+        return self._decode(self.generation.prompt)
+
+    async def ready(self):
+        pass
+
+    async def generate(self, generation, emit):
+        self.generation = generation
+        await self._engine.generate(generation, lambda output: emit(replace(output, cached_tokens=self.cached)))
 
 
 @contextmanager

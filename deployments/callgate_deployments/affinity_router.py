@@ -2,12 +2,14 @@
 
 from typing import Any
 
-from ray.serve.request_router import RequestRouter
+from ray.serve.request_router import FIFOMixin, RequestRouter
 
 from callgate_deployments.balancing import ranked
 
 
-class AffinityRouter(RequestRouter):  # type: ignore[misc]
+class AffinityRouter(FIFOMixin, RequestRouter):  # type: ignore[misc]
+    """The calls of one HTTP request share the id by which Serve finds them, and without the mixin it would spin."""
+
     def initialize_state(self, slots: int) -> None:
         self._slots = slots
 

@@ -45,6 +45,9 @@ class Offline:
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         """Ctrl-C cancels the work."""
+        if self._loop.is_closed():
+            work.close()
+            raise RuntimeError("The model has been closed.")
         future: Future[T] = asyncio.run_coroutine_threadsafe(work, self._loop)
         try:
             return future.result()

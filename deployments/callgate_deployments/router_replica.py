@@ -22,7 +22,7 @@ class RouterReplica:
         models = [Model(model) for model in config.models]
         router = Router(config, models, engines)
         self._api = create_app(router)
-        serve_metrics(router.metrics.registry, config.metrics_port)
+        serve_metrics(router.books.metrics.registry, config.metrics_port)
         gc.freeze()  # Otherwise each full collection walks the libraries and vocabularies, and stalls every stream.
 
     def __serve_build_asgi_app__(self) -> FastAPI:

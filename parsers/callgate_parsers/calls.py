@@ -24,6 +24,7 @@ class Outcome(Enum):
 class CallReader:
     def __init__(self, cursor: Cursor, syntaxes: tuple[CallSyntax, ...], schemas: Schemas) -> None:
         self.count = 0
+        self.was_marked = False  # Whether a call's own marker stood where `read` last found no call.
         self.owed = ""  # The end marker of the last run, if text came in its place.
         self.signs: tuple[str, ...] = ()
         self._cursor = cursor
@@ -56,6 +57,7 @@ class CallReader:
             furthest = max(furthest, cursor.tell())
             failed += [entry.syntax] if entry.marked else []
         cursor.seek(furthest)
+        self.was_marked = bool(failed)
         if cut:
             return Outcome.CUT
         for syntax in failed:

@@ -29,6 +29,7 @@ class StreamParser:
         schemas: Schemas,
         prompt: str,
     ) -> None:
+        self.lost_calls: list[bool] = []  # For each marked call that gave no event, whether a limit cut it.
         self._events: list[Event] = []
         self._cursor = Cursor()
         self._calls = CallReader(self._cursor, calls, schemas)
@@ -107,6 +108,8 @@ class StreamParser:
         cursor, calls = self._cursor, self._calls
         start = cursor.tell()
         outcome = yield from calls.read(self._events)
+        if outcome in (Outcome.PROSE, Outcome.CUT) and calls.was_marked:
+            self.lost_calls.append(outcome is Outcome.CUT and cursor.cut)
         if outcome is Outcome.CUT and cursor.cut:
             cursor.skip_rest()  # The markup of a call that a limit cut is not content.
         elif outcome in (Outcome.PROSE, Outcome.CUT):

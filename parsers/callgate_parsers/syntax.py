@@ -19,6 +19,10 @@ class CallSyntax:
     between: str | None = None
     parallel: bool = True  # Whether the model can make several calls in one turn. A grammar asks; the parser does not.
 
+    def __post_init__(self) -> None:
+        if isinstance(self.body, type):
+            raise TypeError(f"body must be an instance: write {self.body.__name__}(…)")
+
     @cached_property
     def closers(self) -> tuple[str, ...]:
         """What shows that a body is over. The last tag of `end` is enough, since models skip inner ones."""
@@ -57,6 +61,10 @@ class ReasoningSyntax:
 
     def is_open_after(self, prompt: str) -> bool:
         return _ends_with(prompt, self.start)
+
+    def is_open_within(self, reply: str) -> bool:
+        """For the beginning of a reply, which the model is to continue."""
+        return self.start.strip() in reply.rpartition(self.end.strip())[2]
 
     def is_closed_after(self, prompt: str) -> bool:
         return _ends_with(prompt, self.end)

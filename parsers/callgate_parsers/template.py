@@ -51,7 +51,8 @@ _ENVIRONMENT.globals.update(raise_exception=_raise_exception, strftime_now=_strf
 
 
 class Template:
-    def __init__(self, source: str, special_tokens: Json | None = None) -> None:
+    def __init__(self, source: str, defaults: Json | None = None) -> None:
+        """`defaults` are variables, such as the special tokens."""
         try:
             tree = _ENVIRONMENT.parse(source)
             self.variables = meta.find_undeclared_variables(tree)
@@ -59,7 +60,7 @@ class Template:
         except jinja2.TemplateSyntaxError as error:
             raise TemplateError(f"line {error.lineno} of the chat template: {error.message}") from None
         self.source = source
-        self.special_tokens = special_tokens or {}
+        self.defaults = defaults or {}
 
     def render(
         self,
@@ -68,7 +69,7 @@ class Template:
         add_generation_prompt: bool = True,
         arguments: Json | None = None,
     ) -> str:
-        variables = {"documents": None, **self.special_tokens, **(arguments or {})}
+        variables = {"documents": None, **self.defaults, **(arguments or {})}
         variables.update(messages=messages, tools=tools, add_generation_prompt=add_generation_prompt)
         try:
             return self._compiled.render(variables)

@@ -68,15 +68,15 @@ def _templated(checkpoint: Checkpoint, name: str | None, cache: IdCache) -> Chat
     if not sources:
         return None
     ends = _ends(checkpoint)
+    defaults = tokenizer.reference.special_tokens_map | config.default_chat_template_kwargs
     try:
-        studies = [Study(Template(source, tokenizer.reference.special_tokens_map), ends) for source in sources]
+        studies = [Study(Template(source, defaults), ends) for source in sources]
     except TemplateError as error:
         raise ConfigError(f"cannot load the chat template of {config.name}: {error}") from None
     agreement = agree(studies[-1], name, tokenizer.controls, may_replace=not config.chat_template)
     plain, for_tools = studies[0], agreement.study
     encoder = PromptEncoder(tokenizer, cache, not config.allow_control_tokens, plain.sample + for_tools.sample)
-    defaults = config.default_chat_template_kwargs
-    renderers = (Renderer(study, agreement.format, encoder.guard, defaults) for study in (plain, for_tools))
+    renderers = (Renderer(study, agreement.format, encoder.guard) for study in (plain, for_tools))
     return Chat(JinjaPrompter(next(renderers), next(renderers), encoder), agreement)
 
 

@@ -86,9 +86,11 @@ def check_context(prompt_tokens: int, max_tokens: int | None, context_length: in
     if prompt_tokens + (max_tokens or 1) <= context_length:
         return
     wanted = f"and you requested {max_tokens} more for the completion" if max_tokens else "which leaves no room"
-    raise RequestError(
+    error = RequestError(
         f"This model's maximum context length is {context_length} tokens. "
         f"However, your prompt has {prompt_tokens} tokens, {wanted}. Please shorten the prompt or the completion.",
         param,
         code="context_length_exceeded",
     )
+    error.overflow = (prompt_tokens, context_length)
+    raise error

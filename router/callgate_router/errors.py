@@ -17,6 +17,8 @@ class RequestError(Exception):
         self.status = status
         self.code = code
         self.headers: dict[str, str] = {}
+        self.overflow: tuple[int, int] | None = None  # The prompt's tokens and the context's, if it does not fit.
+        self.model = ""  # Its configured name, if the request got that far.
 
     def __str__(self) -> str:
         return self.message

@@ -29,6 +29,12 @@ class CallOpened(CallStart, frozen=True):
     id: str
 
 
+class Cached(Struct, frozen=True):
+    """Comes first, if the engine found part of the prompt in its cache."""
+
+    tokens: int
+
+
 class Finish(Struct, frozen=True):
     """The last event of a choice. "calls" means that there are calls and that every one is complete."""
 
@@ -36,10 +42,11 @@ class Finish(Struct, frozen=True):
     stop_string: str | None = None
 
 
-ReplyEvent = Event | Logprobs | Finish
+ReplyEvent = Event | Cached | Logprobs | Finish
 
 
 class Usage(Struct, frozen=True):
     prompt_tokens: int
     cached_tokens: int
     output_tokens: int
+    reasoning_tokens: int = 0  # Part of the output.

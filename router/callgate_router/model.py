@@ -91,7 +91,8 @@ class Model:
         salt, param = tenant.salt(request.cache_salt), "messages" if isinstance(prompt, Conversation) else "prompt"
         if not (ids := self.encode(prompt, salt)):
             raise RequestError("The prompt is empty.", param)
-        check_context(len(ids), request.sampling.get("max_tokens"), self.context_length, param)
+        wanted = None if request.lower_max_tokens else request.sampling.get("max_tokens")
+        check_context(len(ids), wanted, self.context_length, param)
         sampling = self._sampling(request, self.context_length - len(ids))
         return Generation("", ids, sampling, salt, tenant.name, tenant.weight, affinity(prompt, ids, salt))
 
@@ -110,6 +111,9 @@ class Model:
             message = "The format of this model's tool calls is not known. The operator must set a tool_call_parser."
             raise RequestError(message, "tools")
         tail = self.tokenizer.decode(first.prompt[-_PROMPT_TAIL:])
+        reasoning, last = agreement.format.reasoning, conversation.turns[-1].content
+        if conversation.continue_final_message and reasoning and reasoning.is_open_within(last):
+            tail += reasoning.start
         grammar = chat_grammar(conversation, request.answer, agreement.format, agreement.enforceable, tail)
         checks = strict_checks(conversation)
         format = agreement.format if request.streaming else agreement.format.unstreamed()
@@ -120,7 +124,7 @@ class Model:
                 request.decoding,
                 Detokenizer(self.tokenizer, hidden, conversation.continue_final_message),
                 _parser(format, tools, tail),
-                Calls(agreement.short_ids, checks, single=not conversation.parallel_calls),
+                Calls(tools, agreement.short_ids, checks, single=not conversation.parallel_calls),
                 Audit(conversation, request.answer),
             )
             for generation in _copies(first, request.n, grammar)
@@ -130,7 +134,7 @@ class Model:
         sampling = Sampling(**self._defaults | request.sampling)
         self.check_ids(sampling.stop_token_ids, "stop_token_ids")
         self.check_ids(sampling.logit_bias or (), "logit_bias")
-        max_tokens = sampling.max_tokens and min(sampling.max_tokens, room)
+        max_tokens = sampling.max_tokens if (sampling.max_tokens or 0) <= room else None
         if sampling.min_tokens > (max_tokens or room):
             raise RequestError(f"`min_tokens` is above the {max_tokens or room} tokens allowed.", "min_tokens")
         stops = (*sampling.stop_token_ids, *(() if sampling.ignore_eos else self._end_tokens))

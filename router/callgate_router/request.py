@@ -22,16 +22,25 @@ class Turn(Struct, frozen=True):
     name: str | None = None
 
 
+class Thinking(Struct, frozen=True):
+    """Whether the model should reason, and how hard."""
+
+    on: bool
+    effort: str | None = None
+    required: bool = False  # Whether to refuse a model that has no such setting. Agents ask every model.
+
+
 class Conversation(Struct, frozen=True):
     turns: list[Turn]
     tools: list[dict[str, Any]] = []  # In Chat Completions' shape and the client's key order, as templates expect.
     tool_choice: ToolChoice = "auto"
     allowed_tools: tuple[str, ...] = ()  # If there are any, only these may be called.
     parallel_calls: bool = True
-    reasoning_effort: str | None = None
+    thinking: Thinking | None = None
     template_arguments: dict[str, Any] = {}
     add_generation_prompt: bool = True
     continue_final_message: bool = False
+    schema_params: tuple[str, ...] = ()  # Where the body had each tool's schema, if not where Chat Completions has.
 
 
 class RawPrompt(Struct, frozen=True):
@@ -70,3 +79,4 @@ class Request(Struct, frozen=True):
     cache_salt: str | None = None
     answer: Answer | None = None
     streaming: bool = False
+    lower_max_tokens: bool = False  # Whether `max_tokens` gives way if the context has less room.

@@ -7,46 +7,43 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
+from callgate_router.books import Books
+from callgate_router.caller import Caller
 from callgate_router.config.schema import Config
 from callgate_router.engine import Engine
 from callgate_router.errors import RequestError, suggest
-from callgate_router.metrics import Metrics
 from callgate_router.model import Model
 from callgate_router.replies.reply import Reply
 from callgate_router.request import Request
+from callgate_router.store import Store
+from callgate_router.tenants.archive import Archive
 from callgate_router.tenants.directory import Directory
-from callgate_router.tenants.quotas import Quotas
 from callgate_router.tenants.tenant import Tenant
-from callgate_router.tenants.usage_log import UsageLog
 from callgate_router.ticket import Ticket
 
 T = TypeVar("T")
 _THREADS, _THREADS_PER_TENANT = 32, 3
+_LARGE_BODY = 2**19
 
 
 class Router:
     def __init__(self, config: Config, models: Sequence[Model], engines: Mapping[str, Engine]) -> None:
         self.config = config
         self.directory = Directory(config)
-        self.quotas = Quotas(config.store)
-        self.metrics = Metrics()
+        self.store = Store(config.store)
+        self.books = Books(config, self.directory, self.store)
+        self.archive = Archive(self.store, config.stored_responses)
         self._models = {name: model for model in models for name in model.config.names}
         self._engines = engines
-        self._usage_log = UsageLog(config.usage_log)
         self._threads = ThreadPoolExecutor(_THREADS, "prompts")
         self._turns: defaultdict[str, asyncio.Semaphore] = defaultdict(partial(asyncio.Semaphore, _THREADS_PER_TENANT))
-        in_force = self.metrics.gauge("tenants_in_force", "0 while the tenants' file has an edit that was refused.")
-        in_force.set_function(lambda: not self.directory.problem)
-        if config.store:
-            shared = self.metrics.gauge("store_up", "0 while this router applies limits by itself.")
-            shared.set_function(lambda: self.quotas.store_is_up)
 
     async def ready(self) -> None:
         await asyncio.gather(*(engine.ready() for engine in self._engines.values()))
 
     async def run(self) -> None:
         """The work that goes on between requests."""
-        await asyncio.gather(self.directory.follow(), self.quotas.run())
+        await asyncio.gather(self.directory.follow(), self.store.watch(), self.books.quotas.run())
 
     def models(self, tenant: Tenant) -> dict[str, Model]:
         """By name and by alias. For a tenant, the others do not exist."""
@@ -64,14 +61,16 @@ class Router:
             raise RequestError(message, "model", 404, "model_not_found")
         return models[name]
 
-    def reply(self, request: Request, tenant: Tenant) -> Reply:
+    def reply(self, request: Request, caller: Caller) -> Reply:
+        tenant = caller.tenant
         model = self.model(request.model, tenant)
         name = model.config.name
-        log = self._usage_log if self._usage_log.path or self.directory.has_tenants else None
         build = partial(self.in_thread, tenant, partial(model.choices, request, tenant))
-        return Reply(
-            build, request.n, self._engines[name], model.config, Ticket(tenant, name, self.quotas, self.metrics, log)
-        )
+        return Reply(build, request.n, self._engines[name], model.config, Ticket(caller, name, self.books))
+
+    async def read(self, tenant: Tenant, size: int, work: Callable[[], T]) -> T:
+        """For work that grows with a body of this size, but is quick for most."""
+        return await self.in_thread(tenant, work) if size > _LARGE_BODY else work()
 
     async def in_thread(self, tenant: Tenant, work: Callable[[], T]) -> T:
         """For work that grows with a prompt, so that it stalls no stream. One tenant cannot take all the threads."""

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from callgate.cli import main
@@ -46,3 +48,36 @@ def test_calls_that_nothing_can_read_are_a_disagreement(tmp_path, capsys):
     )
     assert main(["check", str(tmp_path / "chat.jinja")]) == 1
     assert "get_weather Paris3" in capsys.readouterr().out
+
+
+def template(call):
+    return (
+        "{{ tools }}{% for m in messages %}<{{ m.role }}>{{ m.content }}{% for c in m.tool_calls or [] %}"
+        "{% set f = c.function %}" + call + "{% endfor %}</s>{% endfor %}{{ '<assistant>' if add_generation_prompt }}"
+    )
+
+
+KEYWORDS = "{% for k, v in f.arguments.items() %}{{ k }}={{ v | tojson }}{{ ', ' if not loop.last }}{% endfor %}"
+AS_STRING = '"name": "{{ f.name }}", "arguments": {{ f.arguments | tojson | tojson }}'
+
+
+@pytest.mark.parametrize(
+    ("call", "shown"),
+    [
+        ("<call>{ " + AS_STRING + " }</call>", "JsonCall"),
+        ('<call>{"function": { ' + AS_STRING + " } }</call>", "JsonCall"),
+        ("<call>{{ f.name }}\n```python\nrun(" + KEYWORDS + ")\n```</call>", "PythonCall"),
+        ("<{{ tag or 'call' }}>{{ f | tojson }}</end>", "<chosen>"),
+    ],
+)
+def test_an_unusual_template_is_read_whole_with_the_operators_variables(tmp_path, capsys, call, shown):
+    (tmp_path / "chat.jinja").write_text(template(call))
+    assert main(["check", str(tmp_path / "chat.jinja"), "--default-chat-template-kwargs", '{"tag": "chosen"}']) == 0
+    printed = capsys.readouterr().out
+    assert (shown in printed, "Warning" in printed) == (True, False), printed
+
+
+def test_a_tokenizers_json_is_not_taken_for_a_template(tmp_path, capsys):
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"chat_template": template("{{ f }}")}))
+    assert main(["check", str(tmp_path / "tokenizer_config.json")]) == 2
+    assert "give its folder" in capsys.readouterr().err

@@ -56,6 +56,11 @@ def test_many_streams_on_two_models_each_get_their_own_reply(server):
         assert set(pool.map(text, ["m", "gpt-4o", "m", "narrow"] * 10)) == {"Hello there."}
 
 
+def test_the_choices_of_one_request_each_reach_an_engine(server):
+    choices = server.chat(user("Hi"), n=8).json()["choices"]
+    assert [each["message"]["content"] for each in choices] == ["Hello there."] * 8
+
+
 def test_an_engines_refusal_has_its_status_in_a_stream(server):
     response = server.chat(user("Hi"), stream=True, logprobs=True)
     assert (response.status_code, response.json()["error"]["param"]) == (400, "logprobs")
@@ -85,7 +90,7 @@ def test_a_stream_waits_for_the_replacement_of_its_only_engine(server):
         [engine] = server.descendants("engine-m")
         engine.kill()
         assert text_of([*early, *lines]) == " ".join(["word"] * 100)
-    assert server.metric("callgate_retries_total") >= 1
+    assert server.metric("callgate_resumed_streams_total") >= 1
 
 
 def test_with_no_retries_a_dead_engine_ends_its_streams_with_an_error_and_is_replaced(server):

@@ -2,7 +2,7 @@ import pytest
 
 from tests.models import GRANITE
 from tests.samples import hermes, write_script
-from tests.servers import router
+from tests.servers import Watched, router
 
 SCRIPT = {
     "#hello": "Hello there, world. The end.",
@@ -11,6 +11,9 @@ SCRIPT = {
     "#call": hermes("get_weather", city="Paris"),
     "#two": "Let me look.\n" + hermes("get_weather", city="Paris") + "\n" + hermes("get_time"),
     "#broken": '<tool_call>\n{"name": "get_weather", "arguments": {"city": Paris}}\n</tool_call>',
+    "#think": "<think>\nRain, maybe.\n</think>\n\nLet me look.\n" + hermes("get_weather", city="Paris"),
+    "#patch": hermes("apply_patch", input='*** Begin Patch\n+print("é\\")\n*** End Patch'),
+    "#inside": " so no.</think>Hi",
     "#long": "word " * 3000,
 }
 
@@ -26,3 +29,11 @@ def replayed(tmp_path_factory):
 def server(replayed):
     with router(replayed | {"aliases": ["org/alias"], "engine_args": {"max_model_len": 4096}}) as client:
         yield client
+
+
+@pytest.fixture(scope="session")
+def watched(replayed):
+    """A server, and the engine that shows its last prompt."""
+    engine = Watched()
+    with router(replayed, make_engine=engine.around) as client:
+        yield client, engine

@@ -103,3 +103,9 @@ def test_metrics_count_what_the_client_was_told(server):
     usage = server.chat(user("#hello"), model="org/alias").json()["usage"]
     added = [server.metric(name, model="m") - old for name, old in zip(names, before, strict=True)]
     assert added == [usage["prompt_tokens"], usage["completion_tokens"], 1]
+
+
+def test_a_reply_that_is_continued_inside_its_reasoning_goes_on_as_reasoning(server):
+    messages = [*user("#inside"), {"role": "assistant", "content": "<think>Okay,"}]
+    message = server.choice(messages, continue_final_message=True)["message"]
+    assert (message["reasoning"].strip(), message["content"]) == ("so no.", "Hi")

@@ -5,6 +5,8 @@ import pytest
 from tests.samples import TOOLS, tool, user
 from tests.servers import router
 
+STEPS = {f"a{step}": {"allOf": [{"$ref": f"#/$defs/a{step + 1}"}] * 2} for step in range(50)}
+DOUBLING = {"type": "object", "not": {"$ref": "#/$defs/a0"}, "$defs": STEPS | {"a50": {}}}
 DEEP = json.loads('{"items":' * 65 + "{}" + "}" * 65)
 IMAGE = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}]
 
@@ -27,6 +29,7 @@ IMAGE = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url":
         ({"messages": user("a") * 10_001}, "messages"),
         ({"tools": [tool(f"t{number}") for number in range(1025)]}, "tools"),
         ({"tools": [tool("t", deep=DEEP)]}, "tools"),
+        ({"response_format": {"type": "json_schema", "json_schema": {"schema": DOUBLING}}}, "response_format"),
         ({"chat_template_kwargs": DEEP}, "chat_template_kwargs"),
         ({"response_format": {"type": "json_schema", "json_schema": {"schema": DEEP}}}, "response_format"),
         ({"seed": 2**63}, "seed"),

@@ -10,18 +10,24 @@ import schemathesis
 from hypothesis import strategies
 from schemathesis.generation import GenerationMode
 
+from callgate_router.apis.anthropic.request import CountBody, MessagesBody
 from callgate_router.apis.openai.chat_request import ChatBody
 from callgate_router.apis.openai.completions import CompletionBody
 from callgate_router.apis.openai.tokens import DetokenizeBody, TokenizeBody
+from callgate_router.apis.responses.request import ResponsesBody
 from tests.samples import hermes, write_script
 from tests.servers import router
 
 BODIES = {
     "/v1/chat/completions": ChatBody,
     "/v1/completions": CompletionBody,
+    "/v1/responses": ResponsesBody,
+    "/v1/messages": MessagesBody,
+    "/v1/messages/count_tokens": CountBody,
     "/tokenize": TokenizeBody,
     "/detokenize": DetokenizeBody,
 }
+NEEDED = ("messages", "max_tokens", "prompt", "input", "tokens")
 EXAMPLES = int(os.environ.get("CALLGATE_FUZZ_FACTOR", 1)) * 40
 
 
@@ -56,7 +62,7 @@ def test_no_body_gives_a_500(server, path, mode):
         # A whole body seldom gets past its first refused field, so parts of it are sent too.
         bodies = [case.body]
         if isinstance(case.body, dict):
-            needed = {key: case.body[key] for key in ("messages", "prompt", "input", "tokens") if key in case.body}
+            needed = {key: case.body[key] for key in NEEDED if key in case.body}
             bodies += [needed | dict(rng.sample(list(case.body.items()), min(2, len(case.body)))) for _ in range(4)]
         for body in bodies:
             response = server.http.post(path, content=body if isinstance(body, bytes) else json.dumps(body))

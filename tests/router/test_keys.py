@@ -65,6 +65,7 @@ def test_a_tenant_sees_only_its_own_models(shared):
 
 def test_unknown_models_and_paths_add_no_series(shared):
     zed, admin = shared.with_key("zed"), shared.with_key("admin")
+    zed.chat(user("#hello"), model="unknown"), zed.http.get("/v1/unknown")
     before = admin.http.get("/metrics").text.count("\n")
     for number in range(200):
         zed.chat(user("#hello"), model=f"model{number}")

@@ -68,7 +68,7 @@ def test_a_model_without_tools_refuses_them_and_still_chats(replayed):
         ({}, {}, (0.3, 7, 50)),
         ({}, {"temperature": 0, "max_tokens": 99}, (0, 7, 99)),
         ({"generation_config": "vllm"}, {}, (1, 0, None)),
-        ({"override_generation_config": {"top_k": 2}, "max_model_len": 20}, {}, (0.3, 2, 19)),
+        ({"override_generation_config": {"top_k": 2}, "max_model_len": 20}, {}, (0.3, 2, None)),
     ],
 )
 def test_the_models_generation_defaults_fill_what_the_client_leaves_out(tmp_path, engine_args, asked, expected):

@@ -8,6 +8,7 @@ import openai
 import pytest
 
 from callgate_router.config.access import Limits
+from callgate_router.store import Store
 from callgate_router.tenants import ledger, shared_ledger
 from callgate_router.tenants.ledger import Change, LocalLedger
 from callgate_router.tenants.quotas import Quotas
@@ -118,7 +119,7 @@ def test_the_slot_of_a_crashed_router_comes_free(monkeypatch):
     tenant = Tenant("a", limits=Limits(concurrent_requests=1))
 
     async def crash(url):
-        doomed, other = Quotas(url), Quotas(url)
+        doomed, other = Quotas(Store(url)), Quotas(Store(url))
         running = asyncio.create_task(doomed.run())
         assert not (await doomed.claim(tenant, Change(hold=["first"]))).refused
         await asyncio.sleep(2.5)

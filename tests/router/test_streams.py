@@ -1,16 +1,12 @@
 """What happens to a reply in flight."""
 
-import asyncio
-
 import httpx
 import openai
 import pytest
 
-from callgate_router.engine import ADMITTED, Output
-from callgate_router.errors import unavailable
 from callgate_router.http import response
 from tests.samples import user
-from tests.servers import router, wait_for
+from tests.servers import Dying, router, wait_for
 
 
 @pytest.fixture
@@ -44,19 +40,6 @@ def test_a_queued_stream_gets_comments_and_then_an_error(one_slot, monkeypatch):
         events = one_slot.chat(user("#hello"), stream=True).text.split("\n\n")
     assert events[1] == ": waiting"
     assert events[-3].startswith('data: {"error":{"message":"The request waited 2 s')
-
-
-class Dying:
-    def __init__(self, model):
-        self.hello = model.tokenizer.encode("Hello")
-
-    async def ready(self):
-        await asyncio.Event().wait()
-
-    async def generate(self, generation, emit):
-        emit(ADMITTED)
-        emit(Output(self.hello))
-        raise unavailable("The engine died.")
 
 
 def test_a_failure_after_the_first_token_is_never_a_normal_finish(replayed):

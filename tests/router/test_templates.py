@@ -32,7 +32,7 @@ SYSTEM = {"role": "system", "content": "Be brief."}
 def render(name, messages, **fields):
     study = shared.study(name)
     conversation = decode(json.dumps({"messages": messages, **fields}).encode(), ChatBody).conversation()
-    return Renderer(study, study.format, Guard(()), {}).render(conversation)
+    return Renderer(study, study.format, Guard(())).render(conversation)
 
 
 def loop(id="a1b2c3d4e", arguments='{"city":"Troms\\u00f8"}', content=None, **more):

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.samples import user
-from tests.servers import local_engine, router
+from tests.servers import Watched, router
 from tests.tenants import access, records
 
 
@@ -16,6 +16,7 @@ def logged(replayed, tmp_path):
 
 def test_a_record_has_the_usage_that_the_client_was_told(logged):
     client, log = logged
+    client.http.headers["x-request-id"] = "mine-1"
     response = client.chat(user("#hello"), model="alias", n=2)
     [record] = records(log, 1)
     assert response.json()["usage"]["completion_tokens"] == 18
@@ -23,6 +24,7 @@ def test_a_record_has_the_usage_that_the_client_was_told(logged):
         "type": "usage",
         "version": 1,
         "id": response.headers["request-id"],
+        "x_request_id": "mine-1",
         "time": record["time"],
         "tenant": 'a "b"',
         "model": "m",
@@ -49,18 +51,14 @@ def test_a_request_that_is_dropped_or_refused_has_one_record(logged):
 
 
 def test_no_field_of_a_client_selects_another_tenants_salt(replayed):
-    salts = []
+    engine = Watched()
 
-    def watched(model):
-        engine = local_engine(model)
-        generate = engine.generate
-        engine.generate = lambda generation, emit: salts.append(generation.cache_salt) or generate(generation, emit)
-        return engine
+    def salt(key, **fields):
+        server.with_key(key).chat(user("#hello"), **fields)
+        return engine.generation.cache_salt
 
-    with router(replayed, make_engine=watched, **access(a={}, b={})) as server:
-        for key in "aab":
-            server.with_key(key).chat(user("#hello"))
-        for guess in (salts[0], "a"):
-            server.with_key("b").chat(user("#hello"), cache_salt=guess)
+    with router(replayed, make_engine=engine.around, **access(a={}, b={})) as server:
+        salts = [salt(key) for key in "aab"]
+        salts += [salt("b", cache_salt=guess) for guess in (salts[0], "a")]
     assert salts[0] == salts[1]
     assert len(set(salts)) == 4

@@ -22,6 +22,7 @@ from callgate_parsers.writers import CallWriter
 class KeywordCall(ABC):
     opening = ""
     punctuation: ClassVar[tuple[str, str, str]]  # What opens the arguments, what follows a key, and what closes them.
+    infix = ""  # Between the name and what opens the arguments.
     separator: str
     quotes_all: bool  # Whether the template puts quotes around values of every type.
 
@@ -30,7 +31,7 @@ class KeywordCall(ABC):
     def literals(self) -> JsonLiterals: ...
 
     def read(self, cursor: Cursor, call: CallWriter, closers: tuple[str, ...]) -> Reading[None]:
-        opener, assign, closer = self.punctuation
+        opener, (_, assign, closer) = self._opener, self.punctuation
         name = yield from read_name(cursor, call, (opener,))
         schema = Schema(call.schemas.get(name))
         yield from cursor.expect(opener)
@@ -76,6 +77,10 @@ class KeywordCall(ABC):
             write("".join(pieces))
 
     @property
+    def _opener(self) -> str:
+        return self.infix + self.punctuation[0]
+
+    @property
     def _key_end(self) -> re.Pattern[str]:
         return re.compile(rf"[{self.punctuation[1]}\n,(){{}}<]")
 
@@ -86,10 +91,10 @@ class KeywordCall(ABC):
     def write(self, arguments: Mapping[str, Any], **fields: str) -> str:
         keys = sorted(arguments) if self.literals.sorts_keys else arguments
         inside = self.separator.join(self._written(key) + self.literals.dump(arguments[key]) for key in keys)
-        return fields["name"] + self.punctuation[0] + inside + self.punctuation[2]
+        return fields["name"] + self._opener + inside + self.punctuation[2]
 
     def grammar(self, name: str, rules: Rules) -> elements.Element:
-        opener, assign, closer = self.punctuation
+        _, assign, closer = self.punctuation
 
         def member(key: str | None, rule: Mapping[str, Any]) -> elements.Element:
             written = elements.sequence(elements.WORD, assign) if key is None else self._written(key)
@@ -97,7 +102,7 @@ class KeywordCall(ABC):
             return elements.sequence(written, elements.either(literal(self.literals, rule, rules), *quoted))
 
         inside = members(rules.root, rules, member, self.separator, self.literals.sorts_keys)
-        return elements.sequence(name, opener, inside, closer)
+        return elements.sequence(name, self._opener, inside, closer)
 
 
 def _decoded(pieces: list[str]) -> str:

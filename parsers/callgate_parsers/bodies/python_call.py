@@ -11,6 +11,7 @@ from callgate_parsers.values.python_literals import PYTHON
 class PythonCall(KeywordCall):
     separator: str = ", "
     quotes_all: bool = False
+    infix: str = ""
     punctuation = ("(", "=", ")")
 
     @property

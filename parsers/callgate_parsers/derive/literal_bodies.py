@@ -50,10 +50,11 @@ def named_json(samples: Samples) -> Shape:
 
 def python_call(samples: Samples) -> Shape:
     """Some templates forget the quotes or the commas. The format is Python all the same."""
-    found = re.search(rf"{FIRST.name}\(\s*{_KEY} ?= ?['\"]?{_VALUE}['\"]?(,\s*|){_NEXT_KEY}", samples.one)
+    infix = rf"(\s(?:(?!{FIRST.name}|{FIRST.id})[^(])*\w|)"  # Some write the name, and then call a fixed function.
+    found = re.search(rf"{FIRST.name}{infix}\(\s*{_KEY} ?= ?['\"]?{_VALUE}['\"]?(,\s*|){_NEXT_KEY}", samples.one)
     if not found:
         raise ValueError("not a Python call")
-    return Shape(PythonCall(found[1] or ", ", _quotes_all(samples, '"')), _closed_by(")"))
+    return Shape(PythonCall(found[2] or ", ", _quotes_all(samples, '"'), found[1]), _closed_by(")"))
 
 
 def gemma_call(samples: Samples) -> Shape:

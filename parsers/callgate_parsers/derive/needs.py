@@ -34,7 +34,8 @@ def _changed(prober: Prober, **changes: Any) -> Prober:
 
 
 def _with_calls(prober: Prober) -> Prober:
-    misspelled = (repr(FIRST.arguments), json.dumps(json.dumps(FIRST.arguments)))
+    as_string = json.dumps(json.dumps(FIRST.arguments))
+    misspelled = (repr(FIRST.arguments), as_string, json.dumps(as_string))
     working = []
     for ids, null, text in product(("any", "named"), (False, True), (False, True)):
         candidate = _changed(prober, ids=ids, null_content=null, arguments_as_text=text)

@@ -3,10 +3,11 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+from callgate_parsers.bodies.python_call import PythonCall
 from callgate_parsers.derive.calls import candidates, distinct
 from callgate_parsers.derive.needs import find_conventions
 from callgate_parsers.derive.probes import ANSWER, FIRST, QUESTION, RESULT, Prober, Reply
-from callgate_parsers.derive.proof import Trial, trials
+from callgate_parsers.derive.proof import ONE_CALL, Trial, trials
 from callgate_parsers.derive.turns import Turns
 from callgate_parsers.format import Format, FormatError
 from callgate_parsers.markers import atoms
@@ -37,10 +38,17 @@ class Study:
             [prober.message(Reply(ANSWER)), prober.conventions.message("user", RESULT)], None
         )
         self.sample = self.plain_chat + with_result  # Has the markers of every kind of turn.
-        self.format = self._best([Format((), turns.reasoning, turns.envelope), *candidates(turns)])
+        self.format = self._best(
+            [Format((), turns.reasoning, turns.envelope), *filter(self._is_fit, candidates(turns))]
+        )
         for preset in dict.fromkeys(PRESETS.values()):
             if self._is_akin(preset):
                 self.format = self.joined(preset)
+
+    def _is_fit(self, format: Format) -> bool:
+        """It must read an ordinary call. Python is Python even if the template forgets its quotes."""
+        ordinary = (trial for trial in self.trials if trial.name == ONE_CALL)
+        return isinstance(format.calls[0].body, PythonCall) or all(trial.passes(format) for trial in ordinary)
 
     def _best(self, formats: list[Format]) -> Format:
         return min(formats, key=lambda format: len(self.failures(format)))

@@ -1,9 +1,18 @@
 """What an API must provide to write one reply."""
 
-from typing import Protocol
+from typing import Any, Protocol
+
+from msgspec.json import encode
 
 from callgate_router.errors import RequestError
 from callgate_router.events import ReplyEvent, Usage
+
+Json = dict[str, Any]
+
+
+def named_event(payload: Json) -> bytes:
+    """A server-sent event that has its payload's `type` as its name."""
+    return b"event: %s\ndata: %s\n\n" % (payload["type"].encode(), encode(payload))
 
 
 class Wire(Protocol):
@@ -14,8 +23,11 @@ class Wire(Protocol):
     def whole(self, choices: list[list[ReplyEvent]], usage: Usage) -> bytes:
         """The body of a reply that is not streamed, from the events that a stream would have had."""
 
-    def opening(self, choices: int) -> bytes:
-        """The start of a stream."""
+    def refusal(self, error: RequestError) -> bytes:
+        """The whole stream, if this API tells of this refusal in one. Otherwise empty."""
+
+    def opening(self, choices: int, usage: Usage) -> bytes:
+        """The start of a stream. Only the prompt's size is known."""
 
     def events(self, choice: int, events: list[ReplyEvent]) -> bytes:
         """The next part of a stream. May be empty."""

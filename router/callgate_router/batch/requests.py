@@ -32,10 +32,8 @@ class BatchRequest(Struct, frozen=True):
     model: str | None
 
     @property
-    def id(self) -> str:
-        """The same for the same request, which is how a result is known to be its own."""
-        request = msgspec.json.encode((self.custom_id, self.url, msgspec.Raw(self.body)))
-        return f"batch_req_{hashlib.sha256(request).hexdigest()[:32]}"
+    def digest(self) -> bytes:
+        return hashlib.sha256(msgspec.json.encode((self.custom_id, self.url, msgspec.Raw(self.body)))).digest()
 
 
 class BadLine(Struct, frozen=True):

@@ -1,6 +1,7 @@
 """A batch's output, which is also the record of what need not run again."""
 
 import fcntl
+import hashlib
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from callgate_router.batch.requests import BadLine, BatchRequest
+from callgate_router.config.schema import Config
 from callgate_router.errors import ConfigError
 
 _OPENING = b'{"id":"batch_req_'
@@ -30,13 +32,14 @@ class _Result(Struct):
 
 
 class Results:
-    def __init__(self, file: BinaryIO, done: set[str]) -> None:
+    def __init__(self, file: BinaryIO, ids: Mapping[str, str], done: set[str]) -> None:
         self.done = done  # The requests that an earlier run answered, by `custom_id`.
         self._file = file
+        self._ids = ids
 
     def add(self, request: BatchRequest, status: int, body: bytes) -> None:
         response = _Response(status, f"req_{os.urandom(16).hex()}", Raw(body))
-        self._write(_Result(request.id, request.custom_id, response, None))
+        self._write(_Result(self._ids[request.custom_id], request.custom_id, response, None))
 
     def add_bad(self, bad: BadLine) -> None:
         error = {"code": "invalid_line", "message": f"line {bad.line}: {bad.problem}", "line": bad.line}
@@ -45,6 +48,12 @@ class Results:
     def _write(self, result: _Result) -> None:
         self._file.write(msgspec.json.encode(result) + b"\n")
         self._file.flush()
+
+
+def result_ids(digests: Mapping[str, bytes], config: Config) -> dict[str, str]:
+    """The same for the same request to the same models, which is how a result is known to be its own."""
+    models = msgspec.json.encode([(model.model, model.revision) for model in config.models])
+    return {key: f"batch_req_{hashlib.sha256(digest + models).hexdigest()[:32]}" for key, digest in digests.items()}
 
 
 @contextmanager
@@ -68,7 +77,7 @@ def open_results(path: Path, ids: Mapping[str, str]) -> Iterator[Results]:
                 os.fsync(new.fileno())
                 draft.chmod(path.stat().st_mode)
                 draft.replace(path)
-                yield Results(new, {custom_id for _, custom_id in answers})
+                yield Results(new, ids, {custom_id for _, custom_id in answers})
     except OSError as error:
         raise ConfigError(f"cannot write {path}: {error.strerror}") from None
 
@@ -93,7 +102,7 @@ def _answers(file: BinaryIO, path: Path, ids: Mapping[str, str]) -> Iterator[tup
         if result.custom_id and result.response and result.response.status_code == 200:
             if ids.get(result.custom_id, result.id) != result.id:
                 raise ConfigError(
-                    f"line {number} of {path} answers an earlier form of the request {result.custom_id!r}: "
-                    "delete that line, or choose another file"
+                    f"line {number} of {path} answers an earlier form of the request {result.custom_id!r}, "
+                    "or is from another model: delete that line, or choose another file"
                 )
             yield number, result.custom_id

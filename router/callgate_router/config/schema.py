@@ -17,7 +17,7 @@ from pydantic import (
 from callgate_parsers.presets import LEFT_TO_THE_TEMPLATE
 from callgate_parsers.registry import get_format
 from callgate_router.config.access import Access
-from callgate_router.config.files import FileOrText
+from callgate_router.config.files import FileOrText, TextFile
 from callgate_router.config.section import Name, Section, listed, normal_keys
 from callgate_router.errors import suggest
 
@@ -105,6 +105,14 @@ class ModelConfig(Section):
             raise ValueError(f"unknown engine {name!r}{suggest(str(name), known) or f'; there are {known}'}")
         return name
 
+    @field_validator("chat_template")
+    @classmethod
+    def _not_json(cls, file: TextFile) -> TextFile:
+        """A tokenizer's own files would render, with all their escapes."""
+        if file.name.endswith(".json"):
+            raise ValueError(f"{file.name} is JSON, not a template: give its folder as the model or the tokenizer")
+        return file
+
     @field_validator("tool_call_parser")
     @classmethod
     def _known_parser(cls, name: str, info: ValidationInfo) -> str:
@@ -167,12 +175,20 @@ class RouterConfig(Section):
         return self
 
 
+class StoredResponses(Section):
+    ttl_s: float = Field(default=86_400, gt=0, le=10**9)
+    mb_per_tenant: float = Field(default=256, ge=0, le=10**9)
+
+
 class Config(Access):
     models: tuple[ModelConfig, ...]
     router: RouterConfig = RouterConfig()
     tenants_file: str | None = None
     store: Annotated[str, AfterValidator(_store_url)] | None = Field(default=None, repr=False)
+    stored_responses: StoredResponses = StoredResponses()
     usage_log: str | None = None
+    log_format: Literal["text", "json"] = "text"
+    otlp_endpoint: str | None = Field(default=None, pattern="^https?://")
     metrics_port: int = Field(default=9400, ge=1, le=65000)
     drain_timeout_s: float = Field(default=600, ge=0)
 

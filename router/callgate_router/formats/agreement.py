@@ -83,7 +83,7 @@ def _with_chosen(study: Study, chosen: Format, origin: str) -> Agreement:
 def _shipped(study: Study, format: Format) -> Study:
     if not format.template or (study.shows_tools and study.shows_results):
         return study
-    return Study(Template(format.template, study.template.special_tokens), study.end_tokens)
+    return Study(Template(format.template, study.template.defaults), study.end_tokens)
 
 
 def _guesses(study: Study, vocabulary: Collection[str]) -> Iterator[str]:

@@ -9,16 +9,21 @@ import jsonschema_rs
 
 from callgate_parsers.grammar.rules import Rules, SchemaError
 from callgate_router.errors import RequestError
+from callgate_router.formats.cost import check_cost
 from callgate_router.request import Conversation
 
 _ANY_OBJECT = {"type": "object"}
+_MOST_STEPS = 1_000_000
 
 Check = Callable[[Any], bool]
 
 
 def validator(schema: Any) -> Check:
     """Raises for a schema that is not valid. Nothing that it refers to is fetched."""
-    return jsonschema_rs.validator_for(schema, offline=True).is_valid
+    check = jsonschema_rs.validator_for(schema, offline=True).is_valid
+    if check_cost(schema) > _MOST_STEPS:
+        raise SchemaError("its references multiply, so that checking a value would take too long")
+    return check
 
 
 def strict_checks(conversation: Conversation) -> dict[str, Check]:
@@ -26,16 +31,20 @@ def strict_checks(conversation: Conversation) -> dict[str, Check]:
     checks = {}
     for place, tool in enumerate(conversation.tools if conversation.tool_choice != "none" else ()):
         if is_strict(tool):
-            with blaming(f"tools[{place}].function.parameters"):
-                checks[tool["function"]["name"]] = validator(_parameters(tool))
+            with blaming(_param(conversation, place)):
+                checks[tool["function"]["name"]] = validator(parameters(tool))
     return checks
+
+
+def _param(conversation: Conversation, place: int) -> str:
+    return conversation.schema_params[place] if conversation.schema_params else f"tools[{place}].function.parameters"
 
 
 def is_strict(tool: dict[str, Any]) -> bool:
     return bool(tool["function"].get("strict"))
 
 
-def _parameters(tool: dict[str, Any]) -> Any:
+def parameters(tool: dict[str, Any]) -> Any:
     """A tool that declares no parameters takes none."""
     return tool["function"].get("parameters") or {"type": "object", "properties": {}}
 
@@ -46,9 +55,9 @@ def tool_rules(conversation: Conversation) -> dict[str, Rules]:
     for place, tool in enumerate(conversation.tools):
         name, strict = tool["function"]["name"], is_strict(tool)
         if not conversation.allowed_tools or name in conversation.allowed_tools:
-            with blaming(f"tools[{place}].function.parameters"):
+            with blaming(_param(conversation, place)):
                 held = strict or conversation.tool_choice == "required"
-                rules[name] = _object_rules(_parameters(tool) if held else _ANY_OBJECT, strict)
+                rules[name] = _object_rules(parameters(tool) if held else _ANY_OBJECT, strict)
     return rules
 
 
@@ -66,6 +75,6 @@ def _object_rules(schema: dict[str, Any], strict: bool) -> Rules:
 def blaming(param: str) -> Iterator[None]:
     try:
         yield
-    except (ValueError, re.error, OverflowError, jsonschema_rs.ReferencingError) as error:
+    except (ValueError, re.error, OverflowError, RecursionError, jsonschema_rs.ReferencingError) as error:
         cause = getattr(error, "message", None) or str(error)
         raise RequestError(f"Invalid schema in `{param}`: {cause[:300]}.", param, code="invalid_schema") from None

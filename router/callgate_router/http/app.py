@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 
 from fastapi import FastAPI
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -11,9 +12,9 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from callgate_router.errors import RequestError, unavailable
-from callgate_router.http.failure import handle_exception
+from callgate_router.http.failure import error_response
 from callgate_router.http.gate import Gate
-from callgate_router.http.openai_routes import OpenAIRoutes
+from callgate_router.http.routes import Routes
 from callgate_router.router import Router
 
 
@@ -31,22 +32,22 @@ def create_app(router: Router) -> FastAPI:
         return JSONResponse({"status": "ok"})
 
     async def metrics(request: Request) -> Response:
-        return Response(generate_latest(router.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+        return Response(generate_latest(router.books.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     async def tenants(request: Request) -> Response:
         directory = router.directory
         listed = [each.model_dump(exclude={"keys"}) | {"keys": len(each.keys)} for each in directory.access.tenants]
-        store = None if not router.config.store else "up" if router.quotas.store_is_up else "down"
+        store = None if not router.config.store else "up" if router.store.is_up else "down"
         return JSONResponse({"tenants": listed, "refused_edit": directory.problem, "store": store})
 
     app = FastAPI(title="Callgate", lifespan=lifespan, openapi_url=None)
     # Plain routes: bodies are decoded with msgspec, and FastAPI's own resolution of parameters would only cost CPU.
-    for method, path, endpoint in OpenAIRoutes(router).table:
+    for method, path, endpoint in Routes(router).table:
         app.add_route(path, endpoint, [method])
     app.add_route("/health", health)
     app.add_route("/metrics", metrics)
     app.add_route("/admin/tenants", tenants)
     app.add_middleware(Gate, router=router)
     for kind in (RequestError, HTTPException, Exception):
-        app.add_exception_handler(kind, handle_exception)
+        app.add_exception_handler(kind, partial(error_response, router.books.metrics))
     return app

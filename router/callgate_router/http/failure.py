@@ -1,26 +1,34 @@
-"""An error as an HTTP response."""
+"""An error as an HTTP response, in the shape of the API that was asked."""
 
+import msgspec
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
+from callgate_router.apis.anthropic.errors import error_payload
 from callgate_router.apis.openai.envelope import error_body
 from callgate_router.errors import RequestError
+from callgate_router.metrics import Metrics
 
 _HEADERS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}
 
 
-def error_response(error: RequestError) -> Response:
-    return Response(error_body(error), error.status, _HEADERS.get(error.status, {}) | error.headers, "application/json")
+async def error_response(metrics: Metrics, request: Request, cause: Exception) -> Response:
+    error, path = _as_error(request, cause), request.scope["path"]
+    if path != "/health":
+        metrics.refused(tenant.name if (tenant := request.scope.get("tenant")) else "", error)
+    if path == "/v1/responses" and error.param == "messages":
+        error.param = "input"
+    anthropic = path.startswith("/v1/messages") or "anthropic-version" in request.headers
+    body = msgspec.json.encode(error_payload(error)) if anthropic else error_body(error)
+    return Response(body, error.status, _HEADERS.get(error.status, {}) | error.headers, "application/json")
 
 
-async def handle_exception(request: Request, cause: Exception) -> Response:
-    match cause:
-        case RequestError():
-            error = cause
-        case HTTPException():
-            error = RequestError(f"{cause.detail}: {request.method} {request.url.path[:200]}", status=cause.status_code)
-            error.headers |= cause.headers or {}
-        case _:
-            error = RequestError("The server failed to handle the request.", status=500)
-    return error_response(error)
+def _as_error(request: Request, cause: Exception) -> RequestError:
+    if isinstance(cause, RequestError):
+        return cause
+    if not isinstance(cause, HTTPException):
+        return RequestError("The server failed to handle the request.", status=500)
+    error = RequestError(f"{cause.detail}: {request.method} {request.scope['path'][:200]}", status=cause.status_code)
+    error.headers |= cause.headers or {}
+    return error

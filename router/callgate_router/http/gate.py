@@ -3,6 +3,7 @@
 from collections import Counter
 
 from starlette.datastructures import Headers
+from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from callgate_router.errors import RequestError
@@ -22,15 +23,19 @@ class Gate:
     def __init__(self, app: ASGIApp, router: Router) -> None:
         self._app = app
         self._directory = router.directory
+        self._metrics = router.books.metrics
         self._most = router.config.router.max_requests_per_tenant
         self._open = Counter[str]()
         self._held = Counter[str]()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            tenant = scope["tenant"] = self._admit(scope) if scope["type"] == "http" else None
+            tenant = scope["tenant"] = self._identify(scope) if scope["type"] == "http" else None
+            if tenant and self._open[tenant.name] >= self._most:
+                raise over_limit(f"{self._most} open requests on one router", 1)
         except RequestError as error:
-            return await error_response(error)(scope, receive, send)
+            response = await error_response(self._metrics, Request(scope), error)
+            return await response(scope, receive, send)
         if not tenant or tenant.alone:
             return await self._app(scope, receive, send)
         return await self._within_share(tenant.name, scope, receive, send)
@@ -55,7 +60,7 @@ class Gate:
             self._open[tenant] -= 1
             self._held[tenant] -= held
 
-    def _admit(self, scope: Scope) -> Tenant | None:
+    def _identify(self, scope: Scope) -> Tenant | None:
         directory, path = self._directory, scope["path"]
         is_admin_route = path.startswith(ADMIN_PATHS)
         if path in OPEN_PATHS or (path == "/metrics" and not directory.guards_admin_routes):
@@ -71,8 +76,6 @@ class Gate:
         if is_admin_route or not tenant:
             needed = "an admin key" if is_admin_route else "a tenant's key"
             raise RequestError(f"This route needs {needed}.", status=403, code="permission_denied")
-        if self._open[tenant.name] >= self._most and not tenant.alone:
-            raise over_limit(f"{self._most} open requests on one router", 1)
         return tenant
 
 

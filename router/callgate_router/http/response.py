@@ -6,9 +6,8 @@ import logging
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from callgate_router.apis.wire import Wire
 from callgate_router.errors import RequestError
-from callgate_router.replies.reply import Reply
+from callgate_router.exchange import Exchange
 
 logger = logging.getLogger(__name__)
 
@@ -23,10 +22,11 @@ _STREAM_HEADERS = (
 class ReplyResponse(Response):
     """No header is sent before the engine admits the request, so a refusal has its status even in a stream."""
 
-    def __init__(self, reply: Reply, wire: Wire) -> None:
+    def __init__(self, exchange: Exchange) -> None:
         super().__init__()
-        self._reply = reply
-        self._wire = wire
+        self._exchange = exchange
+        self._reply = exchange.reply
+        self._wire = exchange.wire
         self._open = False
         self._silent = False
 
@@ -46,30 +46,43 @@ class ReplyResponse(Response):
             leaving.cancel()
 
     async def _whole(self, scope: Scope, receive: Receive, send: Send) -> None:
-        body = self._wire.whole(await self._reply.whole(), self._reply.usage)
+        body = await self._exchange.whole()
         await Response(body, headers=self._reply.ticket.headers, media_type="application/json")(scope, receive, send)
 
     async def _stream(self, send: Send) -> None:
-        wire = self._wire
-        async with self._reply as reply:
-            own = ((name.encode(), value.encode()) for name, value in reply.ticket.headers.items())
-            await send({"type": "http.response.start", "status": 200, "headers": [*_STREAM_HEADERS, *own]})
-            self._open = True
-            body = wire.opening(len(reply.choices))
-            try:
-                while reply.unfinished:
-                    if body:
-                        self._silent = False
-                        await send({"type": "http.response.body", "body": body, "more_body": True})
-                    body = b"".join([wire.events(index, events) for index, events in await reply.read()])
-                body += wire.closing(reply.usage)
-            except RequestError as error:
-                body = wire.failure(error)
-            except Exception:
-                logger.exception("A stream failed.")
-                body = wire.failure(RequestError("The server failed while it was replying.", status=500))
-        self._open = False
-        await send({"type": "http.response.body", "body": body})
+        try:
+            async with self._reply:
+                await self._start(send)
+                last = await self._all_but_the_end(send)
+        except RequestError as error:
+            if not (last := self._wire.refusal(error)):
+                raise
+            await self._start(send)
+        await send({"type": "http.response.body", "body": last})
+
+    async def _start(self, send: Send) -> None:
+        own = ((name.encode(), value.encode()) for name, value in self._reply.ticket.headers.items())
+        await send({"type": "http.response.start", "status": 200, "headers": [*_STREAM_HEADERS, *own]})
+
+    async def _all_but_the_end(self, send: Send) -> bytes:
+        reply, wire = self._reply, self._wire
+        body = wire.opening(len(reply.choices), reply.usage)
+        self._open = True
+        try:
+            while reply.unfinished:
+                if body:
+                    self._silent = False
+                    await send({"type": "http.response.body", "body": body, "more_body": True})
+                body = b"".join([wire.events(index, events) for index, events in await reply.read()])
+            self._open = False  # Nothing may get ahead of the last events.
+            return body + await self._exchange.closing()
+        except RequestError as error:
+            return wire.failure(error)
+        except Exception:
+            logger.exception("A stream failed.")
+            return wire.failure(RequestError("The server failed while it was replying.", status=500))
+        finally:
+            self._open = False
 
 
 async def _disconnect(receive: Receive) -> None:

@@ -13,23 +13,30 @@ from callgate_router.prompts.encoder import PromptEncoder
 from callgate_router.prompts.guard import Guard
 from callgate_router.prompts.leniency import Wording, wordings
 from callgate_router.prompts.messages import MessageWriter
-from callgate_router.request import Conversation
+from callgate_router.request import Conversation, Thinking
 
 _RESERVED = ("messages", "tools", "chat_template", "add_generation_prompt")
 _CONTINUE_HERE = "callgateContinuesHere"
 
 
 class Renderer:
-    def __init__(self, study: Study, format: Format, guard: Guard, defaults: dict[str, Any]) -> None:
+    def __init__(self, study: Study, format: Format, guard: Guard) -> None:
         self.study = study
         self._template = study.template
         self._writer = MessageWriter(study, format, guard)
         self._guard = guard
-        self._defaults = defaults
 
     def render(self, conversation: Conversation) -> str:
         if conversation.tools and not self.study.shows_tools:
             raise RequestError("This model's chat template does not render tools.", "tools")
+        try:
+            return self._text(conversation)
+        except RequestError:
+            if not (thinking := conversation.thinking) or thinking.required or not thinking.effort:
+                raise
+            return self._text(replace(conversation, thinking=Thinking(thinking.on)))  # Some know only a few efforts.
+
+    def _text(self, conversation: Conversation) -> str:
         turns = self._writer.turns(conversation.turns)
         if not conversation.continue_final_message:
             return self._first_accepted(replace(conversation, turns=turns))
@@ -56,13 +63,15 @@ class Renderer:
             if key in conversation.template_arguments:
                 raise RequestError(f"`chat_template_kwargs` cannot set `{key}`.", "chat_template_kwargs")
         asked: dict[str, Any] = self._guard.json(conversation.template_arguments)
-        return self._defaults | self._effort(conversation.reasoning_effort) | asked
+        return self._settings(conversation.thinking) | asked
 
-    def _effort(self, effort: str | None) -> dict[str, Any]:
-        if effort is None:
+    def _settings(self, thinking: Thinking | None) -> dict[str, Any]:
+        if not thinking:
             return {}
-        settings = {"reasoning_effort": effort, "enable_thinking": effort != "none", "thinking": effort != "none"}
-        if effort != "none" and not settings.keys() & self._template.variables:
+        settings: dict[str, Any] = {"enable_thinking": thinking.on, "thinking": thinking.on}
+        if thinking.effort:
+            settings["reasoning_effort"] = thinking.effort
+        if thinking.on and thinking.required and not settings.keys() & self._template.variables:
             raise unsupported("reasoning_effort", "this model's chat template")
         return settings
 

@@ -1,5 +1,6 @@
 """A conversation as the ids that mistral-common gives it. There is no template, and no text becomes a control token."""
 
+import re
 from copy import copy
 from functools import partial
 from typing import Any
@@ -18,9 +19,11 @@ from callgate_router.errors import RequestError, unsupported
 from callgate_router.ids import Ids, join, pack
 from callgate_router.prompts import history
 from callgate_router.prompts.messages import arguments_of
-from callgate_router.request import Conversation, Turn
+from callgate_router.request import Conversation, Thinking, Turn
 from callgate_router.tokenizers.cache import IdCache
 from callgate_router.tokenizers.mistral import MistralTokenizer
+
+_NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
 
 
 class MistralPrompter:
@@ -43,7 +46,7 @@ class MistralPrompter:
             request: Any = ChatCompletionRequest(
                 messages=self._messages(conversation),
                 tools=[Tool.from_openai(tool) for tool in conversation.tools] or None,
-                reasoning_effort=conversation.reasoning_effort if self._tokenizer.version >= 15 else None,  # type: ignore[arg-type]
+                reasoning_effort=self._effort(conversation.thinking),  # type: ignore[arg-type]
             )
             validator = self._validators[conversation.add_generation_prompt]
             validator.validate_messages(request.messages)
@@ -60,10 +63,20 @@ class MistralPrompter:
         by = f"version {self._tokenizer.version} of Mistral's tokenizer"
         if conversation.tools and self._tokenizer.version == 1:
             raise unsupported("tools", by)
-        if conversation.reasoning_effort not in (None, "none") and self._tokenizer.version < 15:
+        if (thinking := conversation.thinking) and thinking.on and thinking.required and self._tokenizer.version < 15:
             raise unsupported("reasoning_effort", by)
         if "documents" in conversation.template_arguments:
             raise unsupported("documents", by)
+
+    def _effort(self, thinking: Thinking | None) -> str | None:
+        if not thinking or self._tokenizer.version < 15:
+            return None
+        if thinking.required:
+            return thinking.effort
+        wanted = [thinking.effort, "high"] if thinking.on else ["none"]
+        builder = self._tokenizer.reference.model_settings_builder
+        known = builder.reasoning_effort.values if builder and builder.reasoning_effort else ()
+        return next((effort for effort in wanted if effort in known), None)
 
     def _messages(self, conversation: Conversation) -> list[Any]:
         turns = [turn for turn in conversation.turns if turn.role != "assistant" or turn.content or turn.calls]
@@ -98,7 +111,10 @@ class MistralPrompter:
         calls = [
             ToolCall(
                 id=call.id,
-                function=FunctionCall(name=call.name, arguments=msgspec.json.encode(arguments_of(call)).decode()),
+                function=FunctionCall(
+                    name=_NOT_IN_NAMES.sub("_", call.name)[:64] or "_",  # The model may have made it up.
+                    arguments=msgspec.json.encode(arguments_of(call)).decode(),
+                ),
             )
             for call in turn.calls
         ]

@@ -1,12 +1,12 @@
 """One generated sequence, on its way from token ids to events."""
 
-from callgate_parsers.events import CallEnd, Event, Text, collect
-from callgate_parsers.parser import Parser
+from callgate_parsers.events import CallEnd, Event, Reasoning, Text, collect
+from callgate_parsers.parser import Parser, StreamParser
 from callgate_router.engine import Generation, Logprob, Output
 from callgate_router.errors import unavailable
-from callgate_router.events import Finish, Logprobs, ReplyEvent, ScoredToken
+from callgate_router.events import Cached, Finish, Logprobs, ReplyEvent, ScoredToken
 from callgate_router.formats.audit import Audit
-from callgate_router.replies.calls import Calls
+from callgate_router.replies.calls import CallOutcome, Calls
 from callgate_router.replies.detokenizer import Detokenizer
 from callgate_router.replies.stops import StopStrings
 from callgate_router.request import Decoding
@@ -38,6 +38,8 @@ class Choice:
         self.generation = generation
         self.output_tokens = 0
         self.cached_tokens = 0
+        self.reasoning_tokens = 0
+        self._told_tokens = 0  # Those up to the last event. The others count as the next event's.
         self.finish: Finish | None = None
         self._detokenizer = detokenizer
         self._stops = StopStrings(decoding.stop, decoding.include_stop) if decoding.stop else None
@@ -51,10 +53,20 @@ class Choice:
     def can_do_without_grammar(self) -> bool:
         return not self._audit or self._audit.is_possible
 
+    @property
+    def call_outcomes(self) -> list[CallOutcome]:
+        """Also of the marked calls that were too broken to go out as calls, which a plugin's class does not report."""
+        if not self.finish:
+            return []
+        lost = self._parser.lost_calls if isinstance(self._parser, StreamParser) else []
+        return self._calls.outcomes(lost, cut=self.finish.reason in ("length", "stop_string"))
+
     def advance(self, output: Output) -> list[ReplyEvent]:
         """The events of one step. Tokens are taken one by one, so that no result depends on their grouping."""
-        self.cached_tokens = output.cached_tokens or self.cached_tokens
         events: list[ReplyEvent] = []
+        if output.cached_tokens and not self.cached_tokens:
+            self.cached_tokens = output.cached_tokens
+            events.append(Cached(self.cached_tokens))
         tokens = output.tokens[:-1] if output.finish == "stop" else output.tokens
         for place, token in enumerate(tokens):
             self.output_tokens += 1
@@ -91,6 +103,9 @@ class Choice:
 
     def _pass_on(self, parsed: list[Event], events: list[ReplyEvent], finish: Finish = _END) -> None:
         for event in parsed:
+            if type(event) is Reasoning:
+                self.reasoning_tokens += self.output_tokens - self._told_tokens
+            self._told_tokens = self.output_tokens
             events.append(event if type(event) is Text else self._calls.see(event))
             if self._calls.done:
                 self._close(_END if self._calls.are_whole else finish, events)

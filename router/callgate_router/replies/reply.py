@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Self
@@ -45,7 +46,7 @@ class Reply:
         self._outputs: list[tuple[int, Output]] = []
         self._error: RequestError | None = None
         self._waiter: asyncio.Future[None] | None = None
-        self._has_tokens = False
+        self._last_steps: dict[int, float] = {}
 
     async def __aenter__(self) -> Self:
         try:
@@ -67,7 +68,9 @@ class Reply:
         if isinstance(error, Exception):
             self._error = error if isinstance(error, RequestError) else RequestError("The router failed.", status=500)
             self._error.headers |= self.ticket.headers
-        await self.ticket.close(self.usage, not self.unfinished, self._error if self.unfinished else None)
+            self._error.model = self._config.name
+        calls = [outcome for choice in self.choices for outcome in choice.call_outcomes]
+        await self.ticket.close(self.usage, calls, not self.unfinished, self._error)
 
     async def read(self) -> Batch:
         """The events of all the tokens that are waiting."""
@@ -101,6 +104,7 @@ class Reply:
             sum(len(choice.generation.prompt) for choice in firsts),
             sum(choice.cached_tokens for choice in firsts),
             sum(choice.output_tokens if choice.finish else len(attempts.tokens) for choice, attempts in pairs),
+            sum(choice.reasoning_tokens for choice in self.choices),
         )
 
     def _start(self) -> None:
@@ -125,7 +129,7 @@ class Reply:
 
     async def _generate(self, attempts: Attempts) -> None:
         try:
-            await attempts.run(self._engine, self._config, self.ticket.retried)
+            await attempts.run(self._engine, self._config, self.ticket.series.resumed.inc)
         except RequestError as error:
             self._fail(error)
         except Exception:
@@ -136,8 +140,10 @@ class Reply:
         if output.tokens or output.finish:
             self._outputs.append((index, output))
             self.ticket.allowance.charge(len(output.tokens))
-            if not self._has_tokens:
-                self._has_tokens = True
+            before, self._last_steps[index] = self._last_steps.get(index), (now := time.monotonic())
+            if before:
+                self.ticket.series.between_tokens.observe(now - before)
+            else:
                 self.ticket.first_token()
             if output.finish:
                 self._tasks.pop(index, None)  # It is about to return, and cancelling it would cost a message.

@@ -1,34 +1,29 @@
 """Limits across routers. The store decides while it answers, and this router's own ledger while it does not."""
 
 import asyncio
-import logging
 
 from msgspec.structs import replace
-from valkey.exceptions import ValkeyError
 
 from callgate_router.config.access import Limits
+from callgate_router.store import NoStore, Store
+from callgate_router.tenants import shared_ledger
 from callgate_router.tenants.ledger import Balance, Change, LocalLedger
-from callgate_router.tenants.shared_ledger import SharedLedger
 from callgate_router.tenants.tenant import Tenant
 
-logger = logging.getLogger(__name__)
-
 SETTLE_EVERY_S = 0.5
-_STORE_TIMEOUT_S = 1.0
 
 
 class Quotas:
-    def __init__(self, store: str | None) -> None:
-        self.store_is_up = bool(store)
+    def __init__(self, store: Store) -> None:
+        self._store = store
         self._local = LocalLedger()
-        self._shared = SharedLedger(store) if store else None
         self._limits: dict[str, Limits] = {}
         self._owed: dict[str, Change] = {}  # Not yet in any ledger.
         self._settling = asyncio.Lock()  # So that no renewal overtakes the release of its slot.
 
     async def claim(self, tenant: Tenant, change: Change) -> Balance:
         self._limits[tenant.name] = tenant.limits
-        if not (self.store_is_up and (balance := await self._share(tenant.name, change))):
+        if not (balance := await self._share(tenant.name, change)):
             return self._local.apply(tenant.name, tenant.limits, change)
         if not balance.refused:
             self._local.apply(tenant.name, tenant.limits, replace(change, force=True))
@@ -46,28 +41,16 @@ class Quotas:
             for name in self._limits if renew else ():
                 if slots := self._local.slots(name):
                     owed[name] = replace(owed.get(name) or Change(force=True), hold=slots)
-            if self.store_is_up:
+            if self._store.is_up:
                 await asyncio.gather(*(self._share(name, change) for name, change in owed.items()))
 
     async def run(self) -> None:
-        try:
-            while True:
-                if self._shared and await self._share("", Change()) and not self.store_is_up:
-                    logger.warning("The store is back, and limits are shared again.")
-                    self.store_is_up = True
-                await self.settle(renew=True)
-                await asyncio.sleep(SETTLE_EVERY_S)
-        finally:
-            if self._shared:
-                await self._shared.close()
+        while True:
+            await self.settle(renew=True)
+            await asyncio.sleep(SETTLE_EVERY_S)
 
     async def _share(self, tenant: str, change: Change) -> Balance | None:
-        assert self._shared
         try:
-            async with asyncio.timeout(_STORE_TIMEOUT_S):
-                return await self._shared.apply(tenant, self._limits.get(tenant) or Limits(), change)
-        except (ValkeyError, OSError) as error:
-            if self.store_is_up:
-                logger.error("The store does not answer, so each router applies the limits by itself: %r", error)
-            self.store_is_up = False
+            return await shared_ledger.apply(self._store, tenant, self._limits[tenant], change)
+        except NoStore:
             return None

@@ -1,9 +1,9 @@
 """The ledger that routers share, in Valkey. One script makes each change, by the store's own clock."""
 
 import msgspec
-from valkey.asyncio import Valkey
 
 from callgate_router.config.access import Limits
+from callgate_router.store import Store
 from callgate_router.tenants.ledger import Balance, Change
 
 LEASE_S = 10  # A slot that its router stops renewing is free after this long.
@@ -37,15 +37,6 @@ return cjson.encode({requests = requests, tokens = tokens, refused = refused or 
 """
 
 
-class SharedLedger:
-    def __init__(self, url: str) -> None:
-        self._store = Valkey.from_url(url)
-        self._script = self._store.register_script(_SCRIPT)
-
-    async def apply(self, tenant: str, limits: Limits, change: Change) -> Balance:
-        keys = [f"callgate:1:{{{tenant}}}:{name}" for name in ("use", "slots")]
-        arguments = [limits.model_dump_json(exclude_none=True), msgspec.json.encode(change).decode(), str(LEASE_S)]
-        return msgspec.json.decode(await self._script(keys, arguments), type=Balance)
-
-    async def close(self) -> None:
-        await self._store.aclose()
+async def apply(store: Store, tenant: str, limits: Limits, change: Change) -> Balance:
+    arguments = (limits.model_dump_json(exclude_none=True), msgspec.json.encode(change), LEASE_S)
+    return msgspec.json.decode(await store.call(_SCRIPT, tenant, ["use", "slots"], *arguments), type=Balance)

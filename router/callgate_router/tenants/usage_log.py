@@ -18,6 +18,7 @@ Outcome = Literal["ok", "cancelled", "refused", "failed"]
 class UsageRecord(msgspec.Struct, frozen=True, kw_only=True, tag_field="type", tag="usage"):
     version: int = 1
     id: str
+    x_request_id: str | None
     time: datetime
     tenant: str
     model: str

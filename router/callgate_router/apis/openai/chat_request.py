@@ -1,15 +1,17 @@
 """A Chat Completions body as a neutral request."""
 
-from collections import Counter
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
-from callgate_router.apis.body import MAX_MESSAGES, MAX_TOOLS, check_nesting, convert
-from callgate_router.apis.openai.options import Alternatives, Options, TokenCount
-from callgate_router.errors import RequestError, suggest
-from callgate_router.request import Conversation, PastCall, Request, ToolChoice, Turn
+from callgate_router.apis.body import MAX_MESSAGES, check_nesting, convert
+from callgate_router.apis.content import text_of
+from callgate_router.apis.openai.options import Alternatives, Options
+from callgate_router.apis.sampling import TokenCount
+from callgate_router.apis.tools import ToolName, Tools, check_choice
+from callgate_router.errors import RequestError
+from callgate_router.request import Conversation, PastCall, Request, Thinking, ToolChoice, Turn
 
 
 class Part(Struct):
@@ -39,7 +41,7 @@ class Message(Struct):
 
 
 class Function(Struct):
-    name: Annotated[str, Meta(min_length=1)]
+    name: ToolName
     description: str | None = None
     parameters: dict[str, Any] | None = None
     strict: bool | None = None
@@ -69,7 +71,7 @@ class AllowedChoice(Struct, tag_field="type", tag="allowed_tools"):
 
 class ChatBody(Options, kw_only=True):
     messages: Annotated[list[Message], Meta(min_length=1, max_length=MAX_MESSAGES)]
-    tools: Annotated[list[dict[str, Any]], Meta(max_length=MAX_TOOLS)] | None = None
+    tools: Tools | None = None
     tool_choice: Literal["none", "auto", "required"] | NamedChoice | AllowedChoice | None = None
     parallel_tool_calls: bool | None = None
     max_tokens: TokenCount | None = None
@@ -109,7 +111,7 @@ class ChatBody(Options, kw_only=True):
             choice,
             allowed,
             self.parallel_tool_calls is not False and not isinstance(self.tool_choice, NamedChoice),
-            self.reasoning_effort,
+            Thinking(self.reasoning_effort != "none", self.reasoning_effort, True) if self.reasoning_effort else None,
             ({"documents": self.documents} if self.documents else {}) | (self.chat_template_kwargs or {}),
             self.add_generation_prompt is not False and not self.continue_final_message,
             bool(self.continue_final_message),
@@ -117,8 +119,6 @@ class ChatBody(Options, kw_only=True):
 
     def _choice(self, declared: list[str]) -> tuple[ToolChoice, tuple[str, ...]]:
         """The mode, and the only tools that may be called, if not all may."""
-        if repeated := [name for name, count in Counter(declared).items() if count > 1]:
-            raise RequestError(f"`tools` has the name {repeated[0][:100]!r} more than once.", "tools")
         mode: ToolChoice
         match self.tool_choice:
             case NamedChoice(function):
@@ -128,13 +128,7 @@ class ChatBody(Options, kw_only=True):
                 mode = allowed.mode if names else "none"
             case word:
                 mode, names = word or "auto", []
-        if mode == "required" and not declared:
-            raise RequestError("`tool_choice` asks for a call, and there are no `tools`.", "tool_choice")
-        if unknown := set(names) - set(declared):
-            name = min(unknown)[:100]
-            raise RequestError(
-                f"`tool_choice` names {name!r}, which is not in `tools`{suggest(name, declared) or '.'}", "tool_choice"
-            )
+        check_choice(mode, names, declared)
         return mode, tuple(names)
 
 
@@ -144,17 +138,11 @@ def _turn(message: Message, index: int) -> Turn:
         place = f"messages[{index}].content"
         if content is None and message.role not in ("assistant", "tool"):
             raise RequestError(f"`{place}` is required.", place, code="missing_required_parameter")
-        content = "\n".join(_text(part, f"{place}[{number}]") for number, part in enumerate(content or ()))
+        parts = ((part.type, part.refusal if part.type == "refusal" else part.text) for part in content or ())
+        content = text_of(parts, place, message.role == "tool")
     reasoning = message.reasoning or message.reasoning_content or ""
     calls = tuple(map(_call, message.tool_calls)) if message.tool_calls else ()
     return Turn(message.role, content, reasoning, calls, message.tool_call_id, message.name)
-
-
-def _text(part: Part, place: str) -> str:
-    text = part.refusal if part.type == "refusal" else part.text
-    if text is None:
-        raise RequestError(f"`{place}` has type {part.type[:40]!r} and no text. Only text is supported.", place)
-    return text
 
 
 def _call(call: ToolCall) -> PastCall:

@@ -2,7 +2,8 @@
 
 from callgate_parsers.events import CallArguments, Reasoning, Text, collect
 from callgate_router.apis.openai.chat_request import ChatBody, NamedChoice
-from callgate_router.apis.openai.envelope import Envelope, Json, finish_fields
+from callgate_router.apis.openai.envelope import Envelope, finish_fields
+from callgate_router.apis.wire import Json
 from callgate_router.events import CallOpened, Finish, Logprobs, ReplyEvent, ScoredToken, Usage
 
 
@@ -19,7 +20,7 @@ class ChatWire(Envelope):
         ended = [_whole_choice(index, events) | self._finish(events[-1]) for index, events in enumerate(choices)]
         return self.body(ended, usage)
 
-    def opening(self, choices: int) -> bytes:
+    def opening(self, choices: int, usage: Usage) -> bytes:
         return b"".join(self._delta(index, {"role": "assistant", "content": ""}) for index in range(choices))
 
     def events(self, choice: int, events: list[ReplyEvent]) -> bytes:

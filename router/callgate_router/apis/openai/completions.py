@@ -5,10 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 from callgate_parsers.events import Text, collect
-from callgate_router.apis.openai.envelope import Envelope, Json, finish_fields
-from callgate_router.apis.openai.options import Alternatives, Options, TokenCount
+from callgate_router.apis.openai.envelope import Envelope, finish_fields
+from callgate_router.apis.openai.options import Alternatives, Options
+from callgate_router.apis.sampling import TokenCount
+from callgate_router.apis.wire import Json
 from callgate_router.errors import RequestError
-from callgate_router.events import Finish, Logprobs, ReplyEvent, ScoredToken, Usage
+from callgate_router.events import Cached, Finish, Logprobs, ReplyEvent, ScoredToken, Usage
 from callgate_router.request import RawPrompt, Request
 
 
@@ -61,11 +63,12 @@ class CompletionWire(Envelope):
             events.insert(0, Text(echo))
         return self.body([self._choice(index, events) for index, events in enumerate(choices)], usage)
 
-    def opening(self, choices: int) -> bytes:
+    def opening(self, choices: int, usage: Usage) -> bytes:
         return b"".join(self.events(index, [Text(echo)]) for index, echo in enumerate(self._echoes))
 
     def events(self, choice: int, events: list[ReplyEvent]) -> bytes:
-        return self.chunk(self._choice(choice, events)) if events else b""
+        told = [event for event in events if type(event) is not Cached]
+        return self.chunk(self._choice(choice, told)) if told else b""
 
     def _choice(self, index: int, events: list[ReplyEvent]) -> Json:
         scored = [token for event in events if isinstance(event, Logprobs) for token in event.tokens]

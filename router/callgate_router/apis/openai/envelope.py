@@ -2,15 +2,14 @@
 
 import os
 import time
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from msgspec.json import encode
 
 from callgate_router.apis.openai.options import Options
+from callgate_router.apis.wire import Json
 from callgate_router.errors import RequestError
 from callgate_router.events import Finish, Usage
-
-Json = dict[str, Any]
 
 _FINISH_REASONS = {"end": "stop", "stop_string": "stop", "length": "length", "calls": "tool_calls"}
 _ERROR_TYPES = {401: "authentication_error", 429: "rate_limit_error"}
@@ -26,7 +25,8 @@ def finish_fields(finish: Finish) -> Json:
 
 
 def _usage(usage: Usage) -> Json:
-    return {
+    reasoning = {"completion_tokens_details": {"reasoning_tokens": usage.reasoning_tokens}}
+    return (reasoning if usage.reasoning_tokens else {}) | {
         "prompt_tokens": usage.prompt_tokens,
         "completion_tokens": usage.output_tokens,
         "total_tokens": usage.prompt_tokens + usage.output_tokens,
@@ -57,6 +57,9 @@ class Envelope:
 
     def body(self, choices: list[Json], usage: Usage) -> bytes:
         return encode(self._head | {"choices": choices, "usage": _usage(usage)})
+
+    def refusal(self, error: RequestError) -> bytes:
+        return b""
 
     def silence(self) -> bytes:
         return b": waiting\n\n"

@@ -4,7 +4,7 @@ from msgspec import Raw, Struct, field
 
 from callgate_router.apis.body import decode
 from callgate_router.apis.openai.chat_request import ChatBody
-from callgate_router.apis.openai.options import Salt
+from callgate_router.apis.sampling import Salt
 from callgate_router.errors import RequestError
 from callgate_router.request import Prompt, RawPrompt
 

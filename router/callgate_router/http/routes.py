@@ -1,32 +1,41 @@
-"""OpenAI's routes, and vLLM's two for the tokenizer."""
+"""The routes that tenants use."""
 
+import re
 import time
 from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
 from functools import partial
 
 import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
 
+from callgate_router import stored_responses
+from callgate_router.apis.anthropic.request import CountBody
 from callgate_router.apis.body import decode
-from callgate_router.apis.openai.envelope import Json
 from callgate_router.apis.openai.tokens import DetokenizeBody, TokenizeBody
+from callgate_router.apis.wire import Json
+from callgate_router.caller import Caller
 from callgate_router.endpoints import ENDPOINTS
+from callgate_router.errors import unsupported
 from callgate_router.http.incoming import read_body
 from callgate_router.http.response import ReplyResponse
 from callgate_router.model import Model
 from callgate_router.router import Router
 
 Endpoint = Callable[[Request], Awaitable[Response]]
-_LARGE_BODY = 2**19  # Checking a smaller one costs less than a thread does.
+_PLAIN_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
 
 
-class OpenAIRoutes:
+class Routes:
     def __init__(self, router: Router) -> None:
         self._router = router
         self._created = int(time.time())
         self.table: tuple[tuple[str, str, Endpoint], ...] = (
             *(("POST", url, partial(self.generate, url)) for url in ENDPOINTS),
+            ("GET", "/v1/responses/{id}", self.retrieve),
+            ("DELETE", "/v1/responses/{id}", self.delete),
+            ("POST", "/v1/messages/count_tokens", self.count_tokens),
             ("GET", "/v1/models", self.models),
             ("GET", "/v1/models/{name:path}", self.model),
             ("POST", "/tokenize", self.tokenize),
@@ -34,13 +43,33 @@ class OpenAIRoutes:
         )
 
     async def generate(self, url: str, request: Request) -> Response:
+        plain = _PLAIN_ID.fullmatch(request.headers.get("x-request-id", ""))
+        caller = Caller(request["tenant"], plain[0] if plain else None, request.headers.get("traceparent"))
+        return ReplyResponse(await ENDPOINTS[url](self._router, caller, await read_body(request)))
+
+    async def retrieve(self, request: Request) -> Response:
+        if request.query_params.get("stream") == "true":
+            raise unsupported("stream")
+        record = await stored_responses.retrieve(self._router, request["tenant"], request.path_params["id"])
+        return Response(bytes(record.response), media_type="application/json")
+
+    async def delete(self, request: Request) -> Response:
+        await stored_responses.delete(self._router, request["tenant"], id := request.path_params["id"])
+        return _json({"id": id, "object": "response", "deleted": True})
+
+    async def count_tokens(self, request: Request) -> Response:
         raw, tenant = await read_body(request), request["tenant"]
-        read = partial(ENDPOINTS[url], self._router, tenant, raw)
-        return ReplyResponse(*(await self._router.in_thread(tenant, read) if len(raw) > _LARGE_BODY else read()))
+
+        def work() -> Response:
+            body = decode(raw, CountBody)
+            ids = self._router.model(body.model, tenant).encode(body.conversation(), tenant.salt(body.cache_salt))
+            return _json({"input_tokens": len(ids)})
+
+        return await self._router.in_thread(tenant, work)
 
     async def models(self, request: Request) -> Response:
         cards = [self._card(name, model) for name, model in self._router.models(request["tenant"]).items()]
-        return _json({"object": "list", "data": cards})
+        return _json({"object": "list", "data": cards, "has_more": False})
 
     async def model(self, request: Request) -> Response:
         name = request.path_params["name"]
@@ -71,7 +100,13 @@ class OpenAIRoutes:
         return await self._router.in_thread(request["tenant"], work)
 
     def _card(self, name: str, model: Model) -> Json:
+        """With the fields of OpenAI, Anthropic and vLLM."""
         return {
+            "type": "model",
+            "display_name": name,
+            "created_at": datetime.fromtimestamp(self._created, UTC),
+            "lifecycle": "active",
+            "max_input_tokens": model.context_length,
             "id": name,
             "object": "model",
             "created": self._created,

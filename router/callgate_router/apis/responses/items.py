@@ -1,0 +1,114 @@
+"""Input items as turns."""
+
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from callgate_router.apis.body import convert
+from callgate_router.apis.content import text_of
+from callgate_router.apis.responses.toolbox import INPUT, Toolbox
+from callgate_router.apis.wire import Json
+from callgate_router.errors import RequestError
+from callgate_router.request import PastCall, Turn
+
+CALLS = ("function_call", "custom_tool_call")
+_RESULTS = ("function_call_output", "custom_tool_call_output")
+_HOSTED = ("_call", "_output", "mcp_list_tools", "mcp_approval_request", "mcp_approval_response")
+
+
+class Item(Struct, frozen=True, omit_defaults=True):
+    """All that a prompt needs of an item. Stored responses hold these."""
+
+    type: str
+    text: str = ""  # Or a call's arguments, or its raw input.
+    role: Literal["system", "developer", "user", "assistant"] = "assistant"
+    call_id: str = ""
+    name: str = ""
+    namespace: str | None = None
+
+
+class _Part(Struct):
+    type: str
+    text: str | None = None
+    refusal: str | None = None
+
+
+class _Message(Struct):
+    role: Literal["system", "developer", "user", "assistant"]
+    content: str | list[_Part]
+
+
+class _Reasoning(Struct):
+    summary: list[_Part] | None = None
+    content: list[_Part] | None = None
+
+
+class _Call(Struct):
+    call_id: str
+    name: str
+    namespace: str | None = None
+    arguments: str = ""
+    input: str = ""
+
+
+class _Result(Struct):
+    call_id: str
+    output: str | list[_Part] | None = None
+
+
+def kind_of(given: Json) -> str:
+    return str(given.get("type") or ("message" if "role" in given or "id" not in given else "item_reference"))
+
+
+def read_item(given: Json, place: str) -> Item | None:
+    """None for one that holds nothing for the model."""
+    kind = kind_of(given)
+    if kind == "message":
+        message = convert(given, _Message, place)
+        return Item(kind, _text(message.content, f"{place}.content"), message.role)
+    if kind == "reasoning":
+        reasoning = convert(given, _Reasoning, place)
+        return Item(kind, "\n".join(part.text or "" for part in reasoning.content or reasoning.summary or ()))
+    if kind in CALLS:
+        call = convert(given, _Call, place)
+        return Item(kind, call.arguments or call.input, "assistant", call.call_id, call.name, call.namespace)
+    if kind in _RESULTS:
+        result = convert(given, _Result, place)
+        return Item(kind, _text(result.output or "", f"{place}.output", is_result=True), call_id=result.call_id)
+    if kind == "additional_tools" or kind.endswith(_HOSTED):
+        return None
+    raise RequestError(f"`{place}` has type {kind[:40]!r}, which is not supported.", place, code="unsupported_value")
+
+
+def turns_of(items: list[Item], toolbox: Toolbox) -> list[Turn]:
+    """Neighbouring reasoning, text and calls of the assistant are the pieces of one output."""
+    turns: list[Turn] = []
+    run: list[Item] = []
+    for item in items:
+        if item.role == "assistant" and item.type not in _RESULTS:
+            run.append(item)
+            continue
+        turns += _assistant(run, toolbox)
+        run = []
+        turn = Turn(item.role, item.text)
+        turns.append(replace(turn, role="tool", call_id=item.call_id) if item.type in _RESULTS else turn)
+    return turns + _assistant(run, toolbox)
+
+
+def _assistant(run: list[Item], toolbox: Toolbox) -> list[Turn]:
+    text, reasoning = ("".join(item.text for item in run if item.type == kind) for kind in ("message", "reasoning"))
+    calls = tuple(_call(item, toolbox) for item in run if item.type in CALLS)
+    return [Turn("assistant", text, reasoning, calls)] if text or reasoning or calls else []
+
+
+def _call(item: Item, toolbox: Toolbox) -> PastCall:
+    arguments = item.text if item.type == "function_call" else msgspec.json.encode({INPUT: item.text}).decode()
+    return PastCall(item.call_id, toolbox.offered(item.name, item.namespace), arguments)
+
+
+def _text(content: str | list[_Part], place: str, is_result: bool = False) -> str:
+    if isinstance(content, str):
+        return content
+    return text_of(((part.type, part.refusal or part.text) for part in content), place, is_result)

@@ -1,0 +1,187 @@
+"""OpenAI's Responses API, with its own SDK."""
+
+import json
+
+import pytest
+from openai.types.responses import Response, ResponseStreamEvent
+from pydantic import TypeAdapter
+
+from callgate_router.apis.responses.custom_input import CustomInput
+from tests.samples import RESPONSES_TOOLS, TOOLS, user
+from tests.servers import Dying, router
+
+WEATHER, TIME = RESPONSES_TOOLS
+PATCH = {"type": "custom", "name": "apply_patch", "format": {"type": "grammar", "syntax": "lark", "definition": "a: X"}}
+PATCH_TEXT = '*** Begin Patch\n+print("é\\")\n*** End Patch'
+IMAGE = {"type": "input_image", "image_url": "data:,"}
+EVENT = TypeAdapter(ResponseStreamEvent)
+
+
+def post(server, input, **fields):
+    return server.http.post("/v1/responses", json={"input": input, **fields})
+
+
+def events(server, input, **fields):
+    found = server.events("/v1/responses", input=input, **fields)
+    assert [EVENT.validate_python(each).sequence_number for each in found] == list(range(len(found)))
+    return found
+
+
+def done(found):
+    return [each["item"] for each in found if each["type"] == "response.output_item.done"]
+
+
+def group(name, *tools):
+    return {"type": "namespace", "name": name, "description": "", "tools": list(tools)}
+
+
+def test_a_stream_has_its_events_in_order_and_of_the_sdks_types(server):
+    found = events(server, "#think", tools=RESPONSES_TOOLS)
+    steps = dict.fromkeys((each.get("output_index"), each["type"].removeprefix("response.")) for each in found)
+    part = ["output_item.added", "content_part.added", "{}.delta", "{}.done", "content_part.done", "output_item.done"]
+    assert list(steps) == [
+        (None, "created"),
+        (None, "in_progress"),
+        *((0, name.format("reasoning_text")) for name in part),
+        *((1, name.format("output_text")) for name in part),
+        *((2, name.format("function_call_arguments")) for name in part if "content" not in name),
+        (None, "completed"),
+    ]
+    response = found[-1]["response"]
+    reasoning, message, call = response["output"]
+    assert done(found) == response["output"]
+    assert (reasoning["summary"], reasoning["content"]) == ([], [{"type": "reasoning_text", "text": "Rain, maybe."}])
+    assert (message["content"][0]["text"], call["arguments"]) == ("Let me look.", '{"city": "Paris"}')
+    usage = response["usage"]
+    assert usage["total_tokens"] == usage["input_tokens"] + usage["output_tokens"]
+    assert 4 <= usage["output_tokens_details"]["reasoning_tokens"] <= 10
+
+
+@pytest.mark.parametrize(("match", "limit", "status"), [("#two", 20, "incomplete"), ("#broken", 99, "completed")])
+def test_a_call_that_is_not_whole_is_never_done(server, match, limit, status):
+    asked = {"tools": RESPONSES_TOOLS, "max_output_tokens": limit}
+    found = events(server, match, **asked)
+    for response in (found[-1]["response"], post(server, match, **asked).json()):
+        assert (response["status"], response["output"][-1]["status"]) == (status, "incomplete")
+        assert response["incomplete_details"] == ({"reason": "max_output_tokens"} if match == "#two" else None)
+    assert found[-1]["type"] == f"response.{status}"
+    assert done(found) == found[-1]["response"]["output"][:-1]
+
+
+def test_a_custom_tool_gets_raw_text_and_is_history(watched):
+    server, engine = watched
+    found = events(server, "#patch", tools=[PATCH, {"type": "web_search"}])
+    [call] = done(found)
+    deltas = [each["delta"] for each in found if each["type"] == "response.custom_tool_call_input.delta"]
+    assert (call["type"], call["input"], "".join(deltas)) == ("custom_tool_call", PATCH_TEXT, PATCH_TEXT)
+    assert len(deltas) > 5
+    assert ("a: X" in engine.prompt, "web_search" in engine.prompt) == (True, False)
+    output = {"type": "custom_tool_call_output", "call_id": call["call_id"], "output": "#hello"}
+    post(server, [*user("Go"), call, output], tools=[PATCH])
+    assert json.dumps({"input": PATCH_TEXT}, ensure_ascii=False) in engine.prompt
+
+
+@pytest.mark.parametrize(
+    ("arguments", "raw"),
+    [
+        (r'{ "input" : "a\n\"b\\ \u00e9\ud83c\udf27", "more": "x"}', 'a\n"b\\ é🌧'),
+        (r'{"input": "\ud83c alone"}', "? alone"),
+        ('{"why": "x", "input": "late"}', "late"),
+        ('{"patch": "another key"}', "another key"),
+        ('{"input": 5}', '{"input": 5}'),
+        ('{"a": "1", "b": "2"}', '{"a": "1", "b": "2"}'),
+    ],
+)
+def test_a_custom_input_is_the_same_in_any_chunks(arguments, raw):
+    for size in (1, 2, 3, 5, 100):
+        reader = CustomInput()
+        pieces = [reader.add(arguments[start : start + size]) for start in range(0, len(arguments), size)]
+        assert "".join(pieces) + reader.rest() == raw
+
+
+def test_a_namespaced_call_has_its_namespace_apart(server):
+    [call] = done(events(server, "#call", tools=[group("sky", WEATHER)]))
+    assert (call["namespace"], call["name"]) == ("sky", "get_weather")
+
+
+def test_tools_of_one_name_in_two_namespaces_stay_apart(watched):
+    server, engine = watched
+    call = {"type": "function_call", "call_id": "c", "namespace": "b", "name": "get_weather", "arguments": "{}"}
+    output = {"type": "function_call_output", "call_id": "c", "output": "#call"}
+    tools = [group("a", WEATHER), group("b", WEATHER), WEATHER]
+    [made] = post(server, [*user("Go"), call, output], tools=tools).json()["output"]
+    assert "namespace" not in made
+    assert [engine.prompt.count(f'"{name}get_weather"') for name in ("a__", "b__", "")] == [1, 2, 1]
+
+
+def test_a_conversation_has_the_prompt_that_it_has_in_chat(watched):
+    server, engine = watched
+    items = [
+        {"role": "developer", "content": [{"type": "input_text", "text": "Be kind."}]},
+        *user("Go"),
+        {"type": "reasoning", "summary": [], "content": None, "encrypted_content": None},
+        {"type": "web_search_call", "id": "ws_1", "action": {}},
+        {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Both."}]},
+        *({"type": "function_call", "call_id": id, "name": "get_time", "arguments": ""} for id in "ab"),
+        {"type": "function_call_output", "call_id": "a", "output": [{"type": "input_text", "text": "1"}, IMAGE]},
+        {"type": "function_call_output", "call_id": "b", "output": "#hello"},
+    ]
+    extras = {"include": ["reasoning.encrypted_content"], "prompt_cache_key": "k", "reasoning": {"effort": "high"}}
+    Response.model_validate(post(server, items, instructions="Be brief.", tools=RESPONSES_TOOLS, **extras).json())
+    prompt, calls = engine.prompt, [{"id": id, "function": {"name": "get_time"}} for id in "ab"]
+    messages = [
+        {"role": "system", "content": "Be brief.\n\nBe kind."},
+        *user("Go"),
+        {"role": "assistant", "content": "Both.", "tool_calls": calls},
+        {"role": "tool", "tool_call_id": "a", "content": "1\n[input_image omitted: the model reads only text]"},
+        {"role": "tool", "tool_call_id": "b", "content": "#hello"},
+    ]
+    server.choice(messages, tools=TOOLS)
+    assert prompt == engine.prompt
+
+
+@pytest.mark.parametrize(
+    ("fields", "wanted"),
+    [
+        ({"tools": [], "text": {"format": {"type": "json_schema", "name": "n", "schema": {"enum": ["only"]}}}}, "only"),
+        ({"tool_choice": {"type": "custom", "name": "apply_patch"}}, "apply_patch"),
+        ({"tool_choice": {"type": "allowed_tools", "mode": "auto", "tools": [TIME]}}, "get_time"),
+    ],
+)
+def test_a_demand_reaches_the_engine_as_a_grammar(watched, fields, wanted):
+    server, engine = watched
+    assert post(server, "#hello", **{"tools": [WEATHER, TIME, PATCH]} | fields).status_code == 200
+    tag = engine.generation.sampling.grammar.tag
+    assert (wanted in tag, "get_weather" in tag) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("fields", "param"),
+    [
+        ({"input": []}, "input"),
+        ({"input": [{"role": "user", "content": [IMAGE]}]}, "input[0].content[0]"),
+        ({"input": [{"type": "function_call", "name": "f"}]}, "input[0].call_id"),
+        ({"input": [{"type": "compaction"}]}, "input[0]"),
+        ({"tools": [group("a", {"type": "function"})]}, "tools[0].tools[0].name"),
+        ({"tools": RESPONSES_TOOLS, "tool_choice": {"type": "web_search"}}, "tool_choice.type"),
+        ({"background": True}, "background"),
+        ({"previous_response_id": "resp_none"}, "previous_response_id"),
+    ],
+)
+def test_a_bad_field_is_named(server, fields, param):
+    response = post(server, **{"input": "#hello", "stream": True} | fields)
+    assert (response.status_code, response.json()["error"]["param"]) == (400, param)
+
+
+def test_overflow_is_a_failed_response_in_a_stream_and_otherwise_a_400(server):
+    created, failed = server.events("/v1/responses", input="word " * 5000)
+    assert (created["type"], failed["type"]) == ("response.created", "response.failed")
+    assert failed["response"]["error"]["code"] == "context_length_exceeded"
+    assert post(server, "word " * 5000).json()["error"]["code"] == "context_length_exceeded"
+
+
+def test_a_failure_ends_the_stream_with_no_item_done(replayed):
+    with router(replayed, make_engine=Dying) as server:
+        found = events(server, "Hi")
+    assert (found[-1]["type"], found[-1]["response"]["error"]["code"]) == ("response.failed", "server_error")
+    assert done(found) == []
