@@ -5,6 +5,7 @@ import json
 import pytest
 from openai.lib.streaming.chat import ChatCompletionStreamState
 
+from tests.clients import loops
 from tests.models import GRANITE
 from tests.samples import WEATHER, user
 from tests.servers import cluster, needs_vllm, wait_for
@@ -88,6 +89,14 @@ def test_the_prefix_cache_hits_within_a_tenant_and_misses_across(shared):
         return reply["usage"]["prompt_tokens_details"]["cached_tokens"]
 
     assert [cached(key) for key in "aabb"] == [0, 256, 0, 256]
+
+
+@needs_vllm
+@pytest.mark.parametrize("loop", loops.SDKS)
+def test_a_tool_loop_works_through_each_api(shared, loop):
+    cities = []
+    answer = loop(shared[0], "What is the weather in Paris?", lambda city: cities.append(city) or '{"celsius": 18}')
+    assert (cities, "18" in answer) == (["Paris"], True)
 
 
 @needs_vllm
