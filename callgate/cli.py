@@ -5,10 +5,16 @@ import logging
 import sys
 from importlib.metadata import version
 
-from callgate import batch_command, check_command, keys_command, serve_command
+from callgate import batch_command, check_command, keys_command, serve_command, status_command
 from callgate_router.errors import ConfigError, suggest
 
-_COMMANDS = {"serve": serve_command, "check": check_command, "batch": batch_command, "keys": keys_command}
+_COMMANDS = {
+    "serve": serve_command,
+    "check": check_command,
+    "batch": batch_command,
+    "keys": keys_command,
+    "status": status_command,
+}
 
 
 def main(argv: list[str] | None = None) -> int:

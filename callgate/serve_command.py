@@ -20,16 +20,16 @@ def run(words: list[str]) -> int:
 def read_launch(words: list[str]) -> Launch:
     parser = _parser()
     given, engine_args = read_flags(parser, words)
-    host, port = given.pop("host"), given.pop("port")
+    host, port, proxy = given.pop("host"), given.pop("port"), given.pop("proxy", False)
     keys = given.pop("api_key", None) or os.environ.get("VLLM_API_KEY") or []
     if "source" in given and given.setdefault("model", given["source"]) != given.pop("source"):
         raise ConfigError("the model is given twice, as MODEL and with --model")
-    config = config_of(given, engine_args, ["--host", "--port", "--api-key"])
+    config = config_of(given, engine_args, ["--host", "--port", "--proxy", "--api-key"])
     if "config" not in given:
-        return Launch(_with_keys(config, keys), host, port, tuple(parser._option_string_actions))
+        return Launch(_with_keys(config, keys), host, port, proxy, tuple(parser._option_string_actions))
     if not config.tenants_file and given["config"].is_file():  # Routers then follow the file itself.
         config = config.model_copy(update=dict(Access()) | {"tenants_file": str(given["config"].absolute())})
-    return Launch(_with_keys(config, keys), host, port)
+    return Launch(_with_keys(config, keys), host, port, proxy)
 
 
 def _with_keys(config: Config, keys: str | list[str]) -> Config:
@@ -49,6 +49,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--model", help=argparse.SUPPRESS)
     add("--host", default="127.0.0.1", help="default: %(default)s")
     add("--port", type=_port, default=8000, help="default: %(default)s")
+    add("--proxy", action="store_true", help="put Serve's HAProxy in front of the routers")
     add("--api-key", nargs="+", action="extend", metavar="KEY", help="require one of these keys")
     add("--replicas", type=int, metavar="N", help="how many engine replicas run")
     add_engine_flags(add)

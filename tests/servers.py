@@ -3,7 +3,6 @@
 import asyncio
 import json
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -19,7 +18,7 @@ import httpx
 import openai
 import psutil
 import pytest
-import uvicorn
+import uvloop
 from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -27,9 +26,11 @@ from callgate_deployments.engines import engine_class
 from callgate_deployments.engines.queue import QueuedEngine
 from callgate_deployments.local.environment import free_ports
 from callgate_router.config.loading import parse_config
+from callgate_router.config.schema import Listen
 from callgate_router.engine import ADMITTED, Output
 from callgate_router.errors import unavailable
 from callgate_router.http.app import create_app
+from callgate_router.http.server import HttpServer
 from callgate_router.model import Model
 from callgate_router.router import Router
 
@@ -143,20 +144,24 @@ class Watched:
 
 @contextmanager
 def router(*models, make_engine=local_engine, **keys):
-    """The real router and engines behind uvicorn, with no Ray."""
+    """The real router and engines with no Ray."""
     config = parse_config({"models": list(models), **keys})
     loaded = [Model(each) for each in config.models]
     app = create_app(Router(config, loaded, {model.config.name: make_engine(model) for model in loaded}))
-    server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=1))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-        thread.start()
-        try:
-            wait_for(lambda: server.started)
-            yield Client(listener.getsockname()[1])
-        finally:
-            server.should_exit = True
-            thread.join()
+    [port], loop = free_ports(1), uvloop.new_event_loop()
+
+    async def start():
+        return HttpServer(app, Listen(host="127.0.0.1", port=port))
+
+    server = loop.run_until_complete(start())
+    thread = threading.Thread(target=loop.run_forever, daemon=True)
+    thread.start()
+    try:
+        yield Client(port)
+    finally:
+        asyncio.run_coroutine_threadsafe(server.drain(1), loop).result()
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
 
 
 class Cluster(Client):

@@ -1,7 +1,5 @@
 """The Serve application: a router deployment, and an engine deployment for each model."""
 
-import hashlib
-import re
 from typing import Any
 
 import ray
@@ -10,8 +8,9 @@ from ray.serve.config import RequestRouterConfig
 
 from callgate_deployments.engine_replica import EngineReplica
 from callgate_deployments.engines.choice import with_engine
-from callgate_deployments.placement import placement
-from callgate_deployments.router_replica import RouterReplica
+from callgate_deployments.names import ROUTER, deployment_name
+from callgate_deployments.placement import placement, router_placement
+from callgate_deployments.router_replica import ListeningRouter, ProxiedRouter
 from callgate_router.config.schema import Config, ModelConfig, Replicas
 
 _STREAMS_PER_ROUTER = 512
@@ -22,13 +21,11 @@ _NO_BOUND = 1_000_000  # Serve's bounds know no tenants. The fair queue and the 
 def build_application(config: Config) -> serve.Application:
     has_gpus = ray.is_initialized() and "GPU" in ray.cluster_resources()
     engines = {model.name: _engine(with_engine(model, has_gpus), config) for model in config.models}
-    router = serve.deployment(
-        name="router",
-        max_ongoing_requests=16 * _STREAMS_PER_ROUTER,
-        ray_actor_options={"num_cpus": config.router.cpus},
-        **_scaling(config, config.router.replicas, _STREAMS_PER_ROUTER, surge_percent=25),
-    )
-    return router(serve.ingress()(RouterReplica)).bind(config, engines)
+    scaling = _scaling(config, config.router.replicas, _STREAMS_PER_ROUTER, surge_percent=25)
+    if config.router.listen and (autoscaling := scaling.get("autoscaling_config")):
+        autoscaling["policy"] = {"policy_function": "callgate_deployments.router_scaling:wanted_routers"}
+    router = serve.deployment(name=ROUTER, max_ongoing_requests=_NO_BOUND, **router_placement(config.router), **scaling)
+    return router(ListeningRouter if config.router.listen else serve.ingress()(ProxiedRouter)).bind(config, engines)
 
 
 def _engine(model: ModelConfig, config: Config) -> serve.Application:
@@ -44,13 +41,7 @@ def _engine(model: ModelConfig, config: Config) -> serve.Application:
         **placement(model),
         **_scaling(config, model.replicas, model.max_running_requests, surge_percent=0),  # No GPU may be spare.
     )
-    return engine(EngineReplica).bind(model, config.metrics_port)
-
-
-def deployment_name(model: str) -> str:
-    """Serve puts the name into file names and ids, so it has only plain characters."""
-    plain = re.sub(r"[^\w.-]", "-", model, flags=re.ASCII)[-64:]
-    return f"engine-{plain}" if plain == model else f"engine-{plain}-{hashlib.sha256(model.encode()).hexdigest()[:6]}"
+    return engine(EngineReplica).bind(model, config.metrics_port, config.json_log)
 
 
 def _scaling(config: Config, replicas: Replicas, target: int, surge_percent: int) -> dict[str, Any]:

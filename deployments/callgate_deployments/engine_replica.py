@@ -4,33 +4,40 @@ import asyncio
 import logging
 from functools import partial
 
-from prometheus_client import CollectorRegistry, Gauge
 from ray import serve
 
 from callgate_deployments.channel import Address, Link, decode_call
 from callgate_deployments.engines import engine_class
+from callgate_deployments.engines.metrics import engine_metrics
 from callgate_deployments.engines.queue import QueuedEngine
 from callgate_deployments.metrics_port import serve_metrics
 from callgate_router.checkpoint import Checkpoint
 from callgate_router.config.schema import ModelConfig
 from callgate_router.engine import ADMITTED
 from callgate_router.errors import EngineGone, RequestError, unavailable
+from callgate_router.fleet import ReplicaLoad
+from callgate_router.logs import log_as_json
 
 logger = logging.getLogger(__name__)
 
 
 class EngineReplica:
-    async def __init__(self, config: ModelConfig, metrics_port: int) -> None:  # type: ignore[misc]
+    async def __init__(self, config: ModelConfig, metrics_port: int, json_log: str | None) -> None:  # type: ignore[misc]
+        log_as_json(json_log)
         kind = engine_class(config)
         kind.check_config(config)
         self._engine = kind(Checkpoint(config))
         self._queue = QueuedEngine(self._engine, config, serve.get_replica_context().replica_id.unique_id)
         self._links: dict[Address, Link] = {}
         self._beating = asyncio.create_task(self._show_life(config.stall_timeout_s / 4))
-        serve_metrics(self._metrics(config.name), metrics_port)
+        serve_metrics(engine_metrics(config.name, self._queue, self._engine), metrics_port)
 
     async def ready(self) -> None:
         await self._queue.ready()
+
+    async def load(self) -> ReplicaLoad:
+        slots = self._queue.slots
+        return ReplicaLoad(self._queue.name, slots.running.total(), slots.waiting(), self._engine.kv_cache_usage)
 
     async def generate(self, message: bytes, affinity: bytes) -> RequestError | None:
         """One call lasts as long as its generation, which is how Serve counts, drains and cancels it.
@@ -71,15 +78,6 @@ class EngineReplica:
             for link in self._links.values():
                 for id in link.admitted:
                     link.emit(id, ADMITTED)
-
-    def _metrics(self, model: str) -> CollectorRegistry:
-        registry, slots = CollectorRegistry(), self._queue.slots
-        for state, count in (("running", slots.running.total), ("waiting", slots.waiting)):
-            gauge = Gauge(
-                f"callgate_engine_{state}_requests", f"Requests that are {state}.", ["model"], registry=registry
-            )
-            gauge.labels(model).set_function(count)
-        return registry
 
     def __del__(self) -> None:
         if hasattr(self, "_engine"):  # Not if loading failed.

@@ -16,9 +16,10 @@ class Books:
         self.tracer = Tracer(config.otlp_endpoint) if config.otlp_endpoint else None
         self._usage_log = UsageLog(config.usage_log)
         self._directory = directory
+        self.metrics.gauge("routers", "1 for each router.").set(1)
         in_force = self.metrics.gauge("tenants_in_force", "0 while the tenants' file has an edit that was refused.")
         in_force.set_function(lambda: not directory.problem)
-        if config.store:
+        if store.exists:
             self.metrics.gauge("store_up", "0 while the store does not answer.").set_function(lambda: store.is_up)
 
     @property

@@ -1,6 +1,7 @@
 """The router apart from HTTP: it finds a tenant's model and starts the reply."""
 
 import asyncio
+import os
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -29,8 +30,9 @@ _LARGE_BODY = 2**19
 class Router:
     def __init__(self, config: Config, models: Sequence[Model], engines: Mapping[str, Engine]) -> None:
         self.config = config
+        self.is_stopping = False
         self.directory = Directory(config)
-        self.store = Store(config.store)
+        self.store = Store(config.store or os.environ.get("CALLGATE_STORE"), os.environ.get("CALLGATE_STORE_PASSWORD"))
         self.books = Books(config, self.directory, self.store)
         self.archive = Archive(self.store, config.stored_responses)
         self._models = {name: model for model in models for name in model.config.names}

@@ -20,14 +20,14 @@ class NoStore(Exception):
 
 
 class Store:
-    def __init__(self, url: str | None) -> None:
-        self.is_up = bool(url)
-        self._client = Valkey.from_url(url) if url else None
+    def __init__(self, url: str | None, password: str | None = None) -> None:
+        self.exists = self.is_up = bool(url)
+        self._client = Valkey.from_url(url, password=password) if url else None
         self._script = cache(self._client.register_script) if self._client else None
 
     @property
     def is_down(self) -> bool:
-        return bool(self._client) and not self.is_up
+        return self.exists and not self.is_up
 
     async def call(self, script: str, tenant: str, names: list[str], *arguments: str | bytes | float) -> Any:
         """Run a Lua script on some of a tenant's keys."""

@@ -23,6 +23,7 @@ class Ticket:
         self._model = model
         self._books = books
         self._replicas: list[str] = []
+        self._last_steps: dict[int, float] = {}
         self._moments = {"opened": time.monotonic()}
 
     @property
@@ -45,9 +46,13 @@ class Ticket:
         if replica not in self._replicas:
             self._replicas.append(replica)
 
-    def first_token(self) -> None:
-        if "first token" not in self._moments:
+    def step(self, choice: int, tokens: int) -> None:
+        before, self._last_steps[choice] = self._last_steps.get(choice), (now := time.monotonic())
+        if before:
+            self.series.between_tokens.observe(now - before)
+        elif "first token" not in self._moments:
             self.series.first_token.observe(self._reach("first token"))
+        self.allowance.charge(tokens)
 
     async def close(self, usage: Usage, calls: list[CallOutcome], finished: bool, error: RequestError | None) -> None:
         """A prompt that no engine started is not charged."""

@@ -41,7 +41,11 @@ def openai_responses(server, question, get_weather):
                 types.validate_python(event.to_dict(warnings=False))
             response = stream.get_final_response()
         results = [
-            {"type": "function_call_output", "call_id": item.call_id, "output": get_weather(**json.loads(item.arguments))}
+            {
+                "type": "function_call_output",
+                "call_id": item.call_id,
+                "output": get_weather(**json.loads(item.arguments)),
+            }
             for item in response.output
             if item.type == "function_call"
         ]

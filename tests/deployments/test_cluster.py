@@ -1,4 +1,4 @@
-"""`callgate serve` with the replay engine: HAProxy, the router, the token channel and two engine deployments."""
+"""`callgate serve` with the replay engine: the router, the token channel and two engine deployments."""
 
 import ipaddress
 import json
@@ -43,7 +43,6 @@ def test_the_printed_request_works(server):
     [command] = [line for line in server.log.splitlines() if line.startswith("curl ")]
     reply = json.loads(subprocess.run(shlex.split(command), capture_output=True, check=True).stdout)
     assert reply["choices"][0]["message"]["tool_calls"][0]["function"]["arguments"] == '{"city": "Paris"}'
-    assert server.descendants("haproxy -")
 
 
 def test_many_streams_on_two_models_each_get_their_own_reply(server):

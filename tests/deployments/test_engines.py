@@ -125,7 +125,9 @@ def test_cancelling_aborts(rig):
         outputs = asyncio.Queue()
         endless = rig.generation(ignore_eos=True, stop_token_ids=(), max_tokens=1900)
         task = asyncio.create_task(rig.engine.generate(endless, outputs.put_nowait))
-        await outputs.get(), await outputs.get(), await outputs.get()
+        for _ in range(5):
+            await outputs.get()
+        assert (rig.local.kv_cache_usage > 0) == (rig.model.config.engine == "vllm")
         task.cancel()
         await asyncio.wait([task])
         count = outputs.qsize()

@@ -16,7 +16,9 @@ def chosen(**keys):
 
 
 def test_a_vllm_replica_asks_for_a_gpu_unless_vllm_runs_on_the_cpu(monkeypatch):
-    assert placement(chosen(engine="vllm", tensor_parallel_size=2)) == {"ray_actor_options": {"num_cpus": 1}}
+    assert placement(chosen(engine="vllm", tensor_parallel_size=2)) == {
+        "ray_actor_options": {"num_cpus": 1, "resources": {}}
+    }
     monkeypatch.delenv("VLLM_TARGET_DEVICE")
     assert placement(chosen(engine="vllm", accelerator_type="L4")) == {
         "ray_actor_options": {"num_cpus": 0.5, "num_gpus": 1, "resources": {"accelerator_type:L4": 0.001}}

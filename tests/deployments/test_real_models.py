@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 VLLM = ["--engine", "vllm", "--enforce-eager", "--max_model_len", "2K", "--enable-auto-tool-choice"]
 FLAGS = {
     "transformers": ["--engine", "transformers"],
-    "vllm": VLLM,
+    "vllm": [*VLLM, "--proxy"],
     "vllm-tp2": [*VLLM, "--tensor-parallel-size", "2", "--tool-call-parser", "hermes"],
 }
 
@@ -51,6 +51,7 @@ def test_a_tool_call_is_streamed_and_its_result_answered(server):
     assert "18" in answer.choices[0].message.content
     # vLLM's prefix cache holds the first turn, in blocks of 128 tokens.
     assert answer.usage.prompt_tokens_details.cached_tokens == (128 if "vllm" in server.kind else 0)
+    assert bool(server.descendants("haproxy -")) == (server.kind == "vllm")
     assert len(server.descendants("VLLM::Worker_TP")) == (2 if server.kind == "vllm-tp2" else 0)
 
 

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from callgate_router.http import gate, incoming, response
+from callgate_router.http import server as http_server
 from tests.samples import user
 from tests.servers import router, wait_for
 from tests.tenants import access
@@ -47,7 +48,33 @@ def test_a_client_that_does_not_read_holds_no_slot_of_the_engine(replayed):
     with router(replayed | {"max_running_requests": 16}, **TENANTS) as server, connect(server, body):
         wait_for(lambda: server.metric("callgate_queue_wait_seconds_count", tenant="flood"))
         assert server.with_key("light").chat(HELLO, n=16).status_code == 200
-        assert server.metric("callgate_open_requests", tenant="flood") == 1
+
+
+def test_a_client_that_falls_far_behind_is_dropped(replayed, monkeypatch):
+    monkeypatch.setattr(response, "SILENCE_CHECK_S", 0.1)
+    monkeypatch.setattr(response, "MAX_BACKLOG_BYTES", 1000)
+    body = json.dumps({"messages": user("#long"), "stream": True, "n": 64, "ignore_eos": True})
+    with router(replayed, **TENANTS) as server, connect(server, body):
+        wait_for(lambda: server.metric("callgate_requests_total", tenant="flood", outcome="cancelled"), 30)
+
+
+@pytest.mark.parametrize("sent", [b"", b"GET /health HTTP/1.1\r\n", b"GET /health HTTP/1.1\r\n\r\nGET /"])
+def test_a_head_that_never_ends_loses_its_connection(server, monkeypatch, sent):
+    monkeypatch.setattr(http_server, "HEAD_TIMEOUT_S", 0.1)
+    with socket.create_connection(("127.0.0.1", server.port), timeout=10) as connection:
+        connection.sendall(sent)
+        if b"\r\n\r\n" in sent:
+            assert connection.recv(12) == b"HTTP/1.1 200"
+            connection.sendall(b"more")
+        assert b"HTTP" not in connection.makefile("rb").read()
+
+
+def test_a_huge_head_is_refused_and_an_offer_of_http_2_is_ignored(server):
+    with socket.create_connection(("127.0.0.1", server.port), timeout=10) as connection:
+        connection.sendall(b"GET /health HTTP/1.1\r\nA: ".ljust(http_server.MAX_HEAD_BYTES + 1, b"a"))
+        assert connection.recv(12) == b"HTTP/1.1 400"
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c"}
+    assert server.http.post("/tokenize", json={"prompt": "a"}, headers=offer).status_code == 200
 
 
 @pytest.mark.parametrize(("connections", "sent", "limit"), [(3, 1, "3 open requests"), (2, 490, "1000 bytes")])

@@ -16,6 +16,8 @@ _REQUIREMENTS = {"vllm": ("vllm", "vllm"), "transformers": ("xgrammar", "cpu")} 
 class LocalEngine(Protocol):
     """An engine in this process. `QueuedEngine` makes it the router's `Engine`."""
 
+    kv_cache_usage: float  # From 0 to 1. It is 0 for an engine whose cache has no fixed size.
+
     def __init__(self, checkpoint: Checkpoint) -> None:
         """Load the weights."""
 

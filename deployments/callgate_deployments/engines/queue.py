@@ -15,6 +15,8 @@ class QueuedEngine:
 
     def __init__(self, engine: LocalEngine, config: ModelConfig, name: str = "local") -> None:
         self.slots = FairSlots(config.max_running_requests)
+        self.name = name
+        self.prompt_tokens = self.cached_tokens = 0
         self._engine = engine
         self._config = config
         self._started = Output([], started_on=name)
@@ -52,13 +54,17 @@ class QueuedEngine:
 
     async def _run(self, generation: Generation, emit: Emit, deadline: asyncio.Timeout) -> None:
         slots, tenant, weight = self.slots, generation.tenant, generation.weight
-        refunded = False
+        first = True
 
         def counted(output: Output) -> None:
-            nonlocal refunded
+            nonlocal first
             self._progress = time.monotonic()
-            slots.charge(tenant, (len(output.tokens) - (0 if refunded else output.cached_tokens)) / weight)
-            refunded = True
+            if first:
+                first = False
+                self.prompt_tokens += len(generation.prompt)
+                self.cached_tokens += output.cached_tokens
+                slots.charge(tenant, -output.cached_tokens / weight)
+            slots.charge(tenant, len(output.tokens) / weight)
             emit(output)
 
         if not slots.running.total():

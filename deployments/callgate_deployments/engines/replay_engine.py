@@ -39,6 +39,7 @@ class ReplayEngine:
     """One clock advances every generation by a token, as a batching engine would. No grammar changes the script."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
+        self.kv_cache_usage = 0.0
         self._checkpoint = checkpoint
         encode = checkpoint.tokenizer.encode_marked
         self._script = [(entry.match, encode(entry.text)) for entry in read_script(checkpoint.config)]

@@ -32,6 +32,7 @@ class TransformersEngine:
 
         config = checkpoint.config
         self._context_length = checkpoint.context_length
+        self.kv_cache_usage = 0.0
         self._grammars = Grammars(checkpoint)
         self._network: Any = AutoModelForCausalLM.from_pretrained(
             config.model,

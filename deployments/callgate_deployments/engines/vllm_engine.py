@@ -10,6 +10,7 @@ from vllm.platforms import current_platform
 from vllm.sampling_params import RequestOutputKind, StructuredOutputsParams
 from vllm.v1.engine.async_llm import AsyncLLM
 from vllm.v1.engine.exceptions import EngineDeadError
+from vllm.v1.metrics.loggers import StatLoggerBase
 
 from callgate_deployments.engines.vllm_arguments import vllm_arguments
 from callgate_router.checkpoint import Checkpoint
@@ -25,10 +26,11 @@ _SAME_NAME = (
 
 class VllmEngine:
     def __init__(self, checkpoint: Checkpoint) -> None:
-        mode = (
-            {"tokenizer_mode": "mistral"} if checkpoint.mistral_file else {}
-        )  # Grammars need the router's vocabulary.
-        self._llm = AsyncLLM.from_engine_args(vllm_arguments(checkpoint.config.model_copy(update=mode)))
+        self.kv_cache_usage = 0.0
+        # Grammars need the router's vocabulary.
+        mode = {"tokenizer_mode": "mistral"} if checkpoint.mistral_file else {}
+        arguments = vllm_arguments(checkpoint.config.model_copy(update=mode))
+        self._llm = AsyncLLM.from_engine_args(arguments, stat_loggers=[lambda *_, **__: _CacheWatch(self)])
 
     @staticmethod
     def check_config(config: ModelConfig) -> None:
@@ -80,6 +82,18 @@ class VllmEngine:
 
     def close(self) -> None:
         self._llm.shutdown()
+
+
+class _CacheWatch(StatLoggerBase):  # type: ignore[misc]
+    def __init__(self, engine: VllmEngine) -> None:
+        self._engine = engine
+
+    def record(self, scheduler_stats: Any, *_: object, **__: object) -> None:
+        if scheduler_stats:
+            self._engine.kv_cache_usage = scheduler_stats.kv_cache_usage
+
+    def log_engine_initialized(self) -> None:
+        """vLLM requires it."""
 
 
 def _refusal(error: Exception) -> RequestError:

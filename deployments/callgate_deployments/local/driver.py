@@ -20,7 +20,7 @@ from callgate_deployments.engines.arguments import UnknownArgument
 from callgate_deployments.local.preflight import preflight
 from callgate_deployments.local.processes import adopt_orphans, end_descendants
 from callgate_deployments.local.supervisor import Launch
-from callgate_router.config.schema import Config
+from callgate_router.config.schema import Config, Listen
 from callgate_router.errors import ConfigError
 from callgate_router.tenants.directory import Directory
 
@@ -40,8 +40,7 @@ def main(folder: str) -> int:
         return 2
     print(f"Starting Ray, with its logs in {folder}/session_latest/logs")
     _start_ray(config, folder)
-    serve.start(http_options={"host": launch.host, "port": launch.port}, logging_config={"log_level": "WARNING"})
-    serve.run_many([serve.RunTarget(build_application(config), "callgate")], wait_for_applications_running=False)
+    _deploy(config, launch)
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(launch.host, launch.host)
     if failure := _wait_until_healthy(config, host, launch.port):
         print(f"callgate: the models did not load.\n{failure}", file=sys.stderr)
@@ -76,6 +75,18 @@ def _start_ray(config: Config, folder: str) -> None:
         },
         _temp_dir=folder,
     )
+
+
+def _deploy(config: Config, launch: Launch) -> None:
+    listen = None if launch.proxy else Listen(host=launch.host, port=launch.port)
+    config = config.model_copy(update={"router": config.router.model_copy(update={"listen": listen})})
+    serve.start(
+        proxy_location="HeadOnly" if launch.proxy else "Disabled",
+        http_options={"host": launch.host, "port": launch.port},
+        logging_config={"log_level": "WARNING"},
+    )
+    target = serve.RunTarget(build_application(config), "callgate", route_prefix="/" if launch.proxy else None)
+    serve.run_many([target], wait_for_applications_running=False)
 
 
 def _wait_until_healthy(config: Config, host: str, port: int) -> str | None:

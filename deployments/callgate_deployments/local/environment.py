@@ -19,10 +19,20 @@ FAST_PATH = {
     "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
     "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
     "RAY_SERVE_USE_GRPC_BY_DEFAULT": "1",
+    "RAY_worker_niceness": "0",
+}
+ANY_CLUSTER = FAST_PATH | {
+    "RAY_SERVE_HANDLE_AUTOSCALING_METRIC_PUSH_INTERVAL_S": "2",
+    "RAY_SERVE_REPLICA_AUTOSCALING_METRIC_PUSH_INTERVAL_S": "2",
+    "RAY_SERVE_FORCE_STOP_UNHEALTHY_REPLICAS": "1",  # Or a frozen one keeps its GPU for the whole drain time.
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "VLLM_NO_USAGE_STATS": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+}
+HAPROXY = {
     "RAY_SERVE_ENABLE_HA_PROXY": "1",
     "RAY_SERVE_HAPROXY_NBTHREAD": "1",
     "RAY_SERVE_HAPROXY_HARD_STOP_AFTER_S": "86400",  # Scaling routers reloads HAProxy. Streams must outlive that.
-    "RAY_worker_niceness": "0",
 }
 _HAPROXY_FILES = {  # Serve puts a node's id into each path, and a socket's path can have only 97 characters.
     "CONFIG_FILE_LOC": "haproxy.cfg",
@@ -50,7 +60,7 @@ def private_environment(folder: Path) -> dict[str, str]:
     token.write_text(secrets.token_hex(32))
     home = Path.home()
     defaults = (
-        FAST_PATH
+        ANY_CLUSTER
         | LOCAL_VLLM
         | {
             # What would otherwise move with HOME.
@@ -60,10 +70,7 @@ def private_environment(folder: Path) -> dict[str, str]:
             "TRITON_HOME": str(home),
             "FLASHINFER_WORKSPACE_BASE": str(home),
             "RAY_SERVE_HAPROXY_MAXCONN": str(_most_connections()),
-            "RAY_SERVE_HANDLE_AUTOSCALING_METRIC_PUSH_INTERVAL_S": "2",
-            "RAY_SERVE_REPLICA_AUTOSCALING_METRIC_PUSH_INTERVAL_S": "2",
             "RAY_DEDUP_LOGS": "0",  # Usage records look alike.
-            "RAY_SERVE_FORCE_STOP_UNHEALTHY_REPLICAS": "1",  # Or a frozen one keeps its GPU for the whole drain time.
             "PYTHONWARNINGS": "ignore::DeprecationWarning",
             "TRANSFORMERS_NO_ADVISORY_WARNINGS": "1",
         }

@@ -10,15 +10,20 @@ from callgate_router.checkpoint import locate
 from callgate_router.config.schema import Config, ModelConfig
 from callgate_router.errors import ConfigError
 from callgate_router.formats.report import summary
+from callgate_router.logs import log_as_json
 from callgate_router.model import Model
 from callgate_router.tenants.directory import Directory
 from callgate_router.tenants.usage_log import UsageLog
+from callgate_router.tracing import Tracer
 
 
 def preflight(config: Config) -> Config:
     """Check the configuration, download what it names, and return it with every engine chosen."""
-    Directory(config)  # These two fail for a file that they cannot use.
+    Directory(config)  # These fail for a file that they cannot use, or a missing package.
     UsageLog(config.usage_log)
+    log_as_json(config.json_log)
+    if config.otlp_endpoint:
+        Tracer(config.otlp_endpoint)
     gpus = _gpu_count()
     models = tuple(with_engine(model, gpus > 0) for model in config.models)
     for model in models:

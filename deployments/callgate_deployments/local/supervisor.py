@@ -14,7 +14,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from callgate_deployments.local.environment import private_environment
+from callgate_deployments.local.environment import HAPROXY, private_environment
 from callgate_deployments.local.processes import adopt_orphans, end_descendants
 from callgate_router.config.schema import Config
 from callgate_router.errors import ConfigError
@@ -27,6 +27,7 @@ class Launch:
     config: Config
     host: str
     port: int
+    proxy: bool = False  # Whether requests go through Serve's HAProxy.
     flags: tuple[str, ...] = ()  # The command's own flags, if the configuration came from flags.
 
 
@@ -37,7 +38,8 @@ def supervise(launch: Launch) -> int:
     folder = Path(tempfile.mkdtemp(prefix="callgate-", dir="/tmp"))
     adopt_orphans()
     command = [sys.executable, "-P", "-u", "-m", "callgate_deployments.local.driver", str(folder)]
-    driver = subprocess.Popen(command, stdin=subprocess.PIPE, env=private_environment(folder), start_new_session=True)
+    environment = (HAPROXY if launch.proxy else {}) | private_environment(folder)
+    driver = subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, start_new_session=True)
     for number in _STOP_SIGNALS:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
             signal.signal(number, signal.default_int_handler)
@@ -62,7 +64,7 @@ def supervise(launch: Launch) -> int:
 
 
 def _check_port(host: str, port: int) -> None:
-    """HAProxy would share a busy port with its owner rather than fail."""
+    """Routers and HAProxy would share a busy port with its owner rather than fail."""
     try:
         socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
     except (OSError, OverflowError) as error:

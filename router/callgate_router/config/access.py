@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Collection
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, Field, WithJsonSchema, model_validator
 
 from callgate_router.config.section import Name, Section, listed
 from callgate_router.errors import suggest
 
 DEFAULT_TENANT = "default"  # Whoever has one of `api_keys`, or anyone if no key is needed.
+_DIGEST = "sha256:[0-9a-fA-F]{64}"
 
 
 def digest(key: str) -> str:
@@ -19,7 +20,7 @@ def digest(key: str) -> str:
 
 
 def _checked(given: str) -> str:
-    if not re.fullmatch("sha256:[0-9a-fA-F]{64}", given.strip()):
+    if not re.fullmatch(_DIGEST, given.strip()):
         raise ValueError("a key is given by its digest, 'sha256:' and 64 hexadecimal digits: see `callgate keys new`")
     return given.strip().lower()
 
@@ -28,7 +29,8 @@ def _hashed(key: str) -> str:
     return _checked(key) if key.startswith("sha256:") else digest(key)
 
 
-Digests = Annotated[tuple[Annotated[str, AfterValidator(_checked)], ...], BeforeValidator(listed)]
+_Digest = Annotated[str, AfterValidator(_checked), WithJsonSchema({"type": "string", "pattern": f"^{_DIGEST}$"})]
+Digests = Annotated[tuple[_Digest, ...], listed(_Digest)]
 Limit = Annotated[int, Field(ge=1, le=10**12)] | None
 
 
@@ -41,7 +43,7 @@ class Limits(Section):
 class TenantConfig(Section):
     name: Annotated[str, Field(min_length=1, max_length=128)]
     keys: Digests = ()
-    models: Annotated[tuple[Name, ...], BeforeValidator(listed)] | None = None  # None: all.
+    models: Annotated[tuple[Name, ...], listed(Name)] | None = None  # None: all.
     weight: float = Field(default=1, ge=0.001, le=10**6)
     limits: Limits = Limits()
 
@@ -49,7 +51,7 @@ class TenantConfig(Section):
 class Access(Section):
     tenants: tuple[TenantConfig, ...] = ()
     admin_keys: Digests = ()
-    api_keys: Annotated[tuple[Annotated[Name, AfterValidator(_hashed)], ...], BeforeValidator(listed)] = ()
+    api_keys: Annotated[tuple[Annotated[Name, AfterValidator(_hashed)], ...], listed(Name)] = ()
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:

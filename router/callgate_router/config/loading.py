@@ -17,7 +17,7 @@ from callgate_router.config.section import Section, normal_keys
 from callgate_router.errors import ConfigError
 
 S = TypeVar("S", bound=Section)
-_FILE_KEYS = ("tenants_file", "usage_log")
+_FILE_KEYS = ("tenants_file", "usage_log", "json_log")
 _PATH_KEYS = ("model", "tokenizer")
 
 

@@ -46,14 +46,18 @@ class Replicas(Section):
 
 
 ReplicaCount = Annotated[
-    Replicas, BeforeValidator(lambda value: {"min": value, "max": value} if isinstance(value, int | str) else value)
+    Replicas,
+    BeforeValidator(
+        lambda value: {"min": value, "max": value} if isinstance(value, int | str) else value,
+        Annotated[int, Field(ge=1)] | Replicas,
+    ),
 ]
 
 
 class ModelConfig(Section):
     model: Name
     name: Name
-    aliases: Annotated[tuple[Name, ...], BeforeValidator(listed)] = ()
+    aliases: Annotated[tuple[Name, ...], listed(Name)] = ()
     revision: str | None = None
     tokenizer: str | None = None
     tokenizer_mode: Literal["auto", "hf", "slow", "mistral"] = "auto"
@@ -84,6 +88,7 @@ class ModelConfig(Section):
     cpus: float = Field(default=0.5, gt=0)
     accelerator_type: str | None = None
     single_node: bool = False
+    node_resource: str | None = None
 
     @classmethod
     def _complete(cls, keys: dict[str, Any]) -> dict[str, Any]:
@@ -163,7 +168,15 @@ def _store_url(url: str) -> str:
     return url
 
 
+class Listen(Section):
+    host: str = "0.0.0.0"
+    port: int = Field(default=8000, ge=1, le=65535)
+    linger_s: int = Field(default=0, ge=0)  # How long a router that is to stop still takes requests.
+
+
 class RouterConfig(Section):
+    listen: Listen | None = None  # None: behind Serve's proxy.
+    node_resource: str | None = None
     replicas: ReplicaCount = Replicas()
     cpus: float = Field(default=0.5, gt=0)
     max_requests_per_tenant: int = Field(default=1024, ge=1)
@@ -187,7 +200,7 @@ class Config(Access):
     store: Annotated[str, AfterValidator(_store_url)] | None = Field(default=None, repr=False)
     stored_responses: StoredResponses = StoredResponses()
     usage_log: str | None = None
-    log_format: Literal["text", "json"] = "text"
+    json_log: str | None = None
     otlp_endpoint: str | None = Field(default=None, pattern="^https?://")
     metrics_port: int = Field(default=9400, ge=1, le=65000)
     drain_timeout_s: float = Field(default=600, ge=0)

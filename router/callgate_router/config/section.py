@@ -2,15 +2,16 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from callgate_router.errors import suggest
 
 Name = Annotated[str, Field(min_length=1)]
 
 
-def listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
+def listed(item: Any) -> BeforeValidator:
+    """One text stands for a list of it."""
+    return BeforeValidator(lambda value: [value] if isinstance(value, str) else value, item | list[item])
 
 
 def normal_keys(mapping: dict[Any, Any]) -> dict[str, Any]:

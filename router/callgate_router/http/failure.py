@@ -15,7 +15,7 @@ _HEADERS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}
 
 async def error_response(metrics: Metrics, request: Request, cause: Exception) -> Response:
     error, path = _as_error(request, cause), request.scope["path"]
-    if path != "/health":
+    if not path.startswith("/health"):
         metrics.refused(tenant.name if (tenant := request.scope.get("tenant")) else "", error)
     if path == "/v1/responses" and error.param == "messages":
         error.param = "input"

@@ -1,5 +1,6 @@
 """What every request passes first: its key says whose it is, and no tenant may hold too much of this router."""
 
+import re
 from collections import Counter
 
 from starlette.datastructures import Headers
@@ -8,12 +9,14 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from callgate_router.errors import RequestError
 from callgate_router.http.failure import error_response
+from callgate_router.logs import x_request_id
 from callgate_router.router import Router
 from callgate_router.tenants.allowance import over_limit
 from callgate_router.tenants.tenant import Tenant
 
-OPEN_PATHS = ("/health",)
+OPEN_PATHS = ("/health", "/health/router")
 ADMIN_PATHS = ("/metrics", "/admin/")
+_PLAIN_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
 MAX_HELD_BYTES = 512 * 2**20  # The bodies of a tenant's open requests.
 
 
@@ -65,7 +68,10 @@ class Gate:
         is_admin_route = path.startswith(ADMIN_PATHS)
         if path in OPEN_PATHS or (path == "/metrics" and not directory.guards_admin_routes):
             return None
-        keys = _keys(Headers(scope=scope))
+        headers = Headers(scope=scope)
+        plain = _PLAIN_ID.fullmatch(headers.get("x-request-id", ""))
+        x_request_id.set(plain[0] if plain else None)
+        keys = _keys(headers)
         tenant = next(filter(None, map(directory.tenant, keys)), None)
         is_admin = any(map(directory.is_admin, keys))
         if not (tenant or is_admin):

@@ -1,6 +1,5 @@
 """The routes that tenants use."""
 
-import re
 import time
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
@@ -20,11 +19,11 @@ from callgate_router.endpoints import ENDPOINTS
 from callgate_router.errors import unsupported
 from callgate_router.http.incoming import read_body
 from callgate_router.http.response import ReplyResponse
+from callgate_router.logs import x_request_id
 from callgate_router.model import Model
 from callgate_router.router import Router
 
 Endpoint = Callable[[Request], Awaitable[Response]]
-_PLAIN_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
 
 
 class Routes:
@@ -43,8 +42,7 @@ class Routes:
         )
 
     async def generate(self, url: str, request: Request) -> Response:
-        plain = _PLAIN_ID.fullmatch(request.headers.get("x-request-id", ""))
-        caller = Caller(request["tenant"], plain[0] if plain else None, request.headers.get("traceparent"))
+        caller = Caller(request["tenant"], x_request_id.get(), request.headers.get("traceparent"))
         return ReplyResponse(await ENDPOINTS[url](self._router, caller, await read_body(request)))
 
     async def retrieve(self, request: Request) -> Response:

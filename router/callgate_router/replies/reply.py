@@ -1,8 +1,7 @@
-"""A request in flight: its generations in the engine, and the outputs that wait to be read."""
+"""A request in flight: its generations in the engine."""
 
 import asyncio
 import logging
-import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Self
@@ -17,8 +16,8 @@ from callgate_router.ticket import Ticket
 
 logger = logging.getLogger(__name__)
 
-Batch = list[tuple[int, list[ReplyEvent]]]
-"""Events, by the index of their choice."""
+Listener = Callable[[int, list[ReplyEvent]], None]
+"""Takes the index of a choice, and the events of one of its steps."""
 
 _running: set[asyncio.Task[None]] = set()  # The event loop holds tasks only weakly.
 
@@ -27,7 +26,7 @@ class Reply:
     """Nothing happens until it is entered. That claims the quota, builds the prompts, and waits until the engine has
     admitted every choice. Leaving aborts those that still run, and settles the account.
 
-    The engine never waits for the reader. Outputs queue here, at most one for each token allowed.
+    An output goes from the engine's socket to the listener in one call, with no task or queue in between.
     """
 
     def __init__(
@@ -43,10 +42,10 @@ class Reply:
         self._attempts: list[Attempts] = []
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._unadmitted: set[int] = set()
-        self._outputs: list[tuple[int, Output]] = []
+        self._listener: Listener | None = None
+        self._early: list[tuple[int, Output]] = []  # What came before there was a listener.
         self._error: RequestError | None = None
         self._waiter: asyncio.Future[None] | None = None
-        self._last_steps: dict[int, float] = {}
 
     async def __aenter__(self) -> Self:
         try:
@@ -63,6 +62,7 @@ class Reply:
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, *_: object) -> None:
+        self._listener = None
         for task in self._tasks.values():
             task.cancel()
         if isinstance(error, Exception):
@@ -72,32 +72,25 @@ class Reply:
         calls = [outcome for choice in self.choices for outcome in choice.call_outcomes]
         await self.ticket.close(self.usage, calls, not self.unfinished, self._error)
 
-    async def read(self) -> Batch:
-        """The events of all the tokens that are waiting."""
-        while not self._outputs:
+    async def follow(self, listener: Listener) -> None:
+        """Returns when every choice has finished."""
+        self._listener = listener
+        for index, output in self._early:
+            self._advance(index, output)
+        self._early.clear()
+        while self.unfinished:
             await self._wait()
-        outputs, self._outputs = self._outputs, []
-        batch = []
-        for index, output in outputs:
-            choice = self.choices[index]
-            if not choice.finish:
-                batch.append((index, self._advance(choice, output)))
-                if choice.finish:
-                    self._finished(index)
-        return batch
 
     async def whole(self) -> list[list[ReplyEvent]]:
         """Enter, and gather the events of each choice."""
         async with self:
             choices: list[list[ReplyEvent]] = [[] for _ in self.choices]
-            while self.unfinished:
-                for index, events in await self.read():
-                    choices[index] += events
+            await self.follow(lambda index, events: choices[index].extend(events))
         return choices
 
     @property
     def usage(self) -> Usage:
-        """A choice that did not finish counts all that was generated for it, read or not."""
+        """A choice that did not finish counts all that was generated for it."""
         firsts = self.choices[:: self._n]  # A prompt counts once, however many choices it has.
         pairs = zip(self.choices, self._attempts, strict=True)
         return Usage(
@@ -115,17 +108,24 @@ class Reply:
             _running.add(task)
             task.add_done_callback(_running.discard)
 
-    def _advance(self, choice: Choice, output: Output) -> list[ReplyEvent]:
+    def _advance(self, index: int, output: Output) -> None:
+        choice = self.choices[index]
+        if choice.finish or not self._listener:
+            return
         try:
-            return choice.advance(output)
+            self._listener(index, choice.advance(output))
         except Exception as error:
-            self._error = error if isinstance(error, RequestError) else parser_failure(error)
-            raise self._error from None
+            self._listener = None
+            self._fail(error if isinstance(error, RequestError) else parser_failure(error))
+        else:
+            if choice.finish:
+                self._finished(index)
 
     def _finished(self, index: int) -> None:
         self.unfinished -= 1
         if task := self._tasks.pop(index, None):
             task.cancel()  # The router ended the choice, as at a stop string.
+        self._wake()
 
     async def _generate(self, attempts: Attempts) -> None:
         try:
@@ -138,20 +138,18 @@ class Reply:
 
     def _receive(self, index: int, output: Output) -> None:
         if output.tokens or output.finish:
-            self._outputs.append((index, output))
-            self.ticket.allowance.charge(len(output.tokens))
-            before, self._last_steps[index] = self._last_steps.get(index), (now := time.monotonic())
-            if before:
-                self.ticket.series.between_tokens.observe(now - before)
-            else:
-                self.ticket.first_token()
+            self.ticket.step(index, len(output.tokens))
             if output.finish:
                 self._tasks.pop(index, None)  # It is about to return, and cancelling it would cost a message.
+            if self._listener:
+                self._advance(index, output)
+            else:
+                self._early.append((index, output))
         elif output.started_on:
             self.ticket.started_on(output.started_on)
-        else:
-            self._unadmitted.discard(index)
-        self._wake()
+        elif index in self._unadmitted:
+            self._unadmitted.remove(index)
+            self._wake()
 
     def _fail(self, error: RequestError) -> None:
         self._error = self._error or error

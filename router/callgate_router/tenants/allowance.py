@@ -38,7 +38,7 @@ class Allowance:
         self._charged = prompt_tokens
 
     def charge(self, tokens: int) -> None:
-        if self._limits.tokens_per_minute:
+        if self._claimed and self._limits.tokens_per_minute:
             self._charged += tokens
             self._quotas.owed(self._tenant).tokens += tokens
 
@@ -46,6 +46,7 @@ class Allowance:
         """Returns once other routers can see it, so that the client's next request finds its slot free."""
         if self._claimed:
             self.charge(used_tokens - self._charged)
+            self._claimed = False
             self._quotas.owed(self._tenant).free.append(self._slot)
             await asyncio.shield(self._quotas.settle())
 

@@ -1,5 +1,10 @@
 """Events as a Chat Completions reply."""
 
+import os
+
+from msgspec.json import encode
+from msgspec.structs import replace
+
 from callgate_parsers.events import CallArguments, Reasoning, Text, collect
 from callgate_router.apis.openai.chat_request import ChatBody, NamedChoice
 from callgate_router.apis.openai.envelope import Envelope, finish_fields
@@ -15,6 +20,7 @@ class ChatWire(Envelope):
     def __init__(self, body: ChatBody, model: str) -> None:
         super().__init__(body, model)
         self._named = isinstance(body.tool_choice, NamedChoice)
+        self._frames: dict[tuple[int, int | None], list[bytes]] = {}  # By choice and call.
 
     def whole(self, choices: list[list[ReplyEvent]], usage: Usage) -> bytes:
         ended = [_whole_choice(index, events) | self._finish(events[-1]) for index, events in enumerate(choices)]
@@ -24,6 +30,8 @@ class ChatWire(Envelope):
         return b"".join(self._delta(index, {"role": "assistant", "content": ""}) for index in range(choices))
 
     def events(self, choice: int, events: list[ReplyEvent]) -> bytes:
+        if len(events) == 1 and (type(event := events[0]) is Text or type(event) is CallArguments):
+            return self._piece(choice, event)
         chunks = []
         scored: list[ScoredToken] = []
         for event in events:
@@ -38,6 +46,14 @@ class ChatWire(Envelope):
         if scored:
             chunks.append(self._delta(choice, {}, scored))
         return b"".join(chunks)
+
+    def _piece(self, choice: int, event: Text | CallArguments) -> bytes:
+        """Nearly every chunk is one of these, so all of it but the text is written once."""
+        key = (choice, event.index if type(event) is CallArguments else None)
+        if not (frame := self._frames.get(key)):
+            hole = os.urandom(8).hex()
+            frame = self._frames[key] = self._delta(choice, _delta(replace(event, text=hole)) or {}).split(encode(hole))
+        return encode(event.text).join(frame)
 
     def _finish(self, finish: ReplyEvent) -> Json:
         """At OpenAI, a call that the client named ends with `stop`."""

@@ -1,0 +1,46 @@
+{{- define "callgate.name" -}}
+{{- $name := ternary .Release.Name (printf "%s-callgate" .Release.Name) (contains "callgate" .Release.Name) -}}
+{{- if or (gt (len $name) 47) (not (regexMatch "^[a-z][-a-z0-9]*$" $name)) -}}
+  {{- fail (printf "KubeRay needs a name of up to 47 letters, digits and dashes that begins with a letter, and this release would have %q" $name) -}}
+{{- end -}}
+{{- $name -}}
+{{- end -}}
+
+{{/* With no version: a change to a pod's labels starts a second cluster. */}}
+{{- define "callgate.labels" -}}
+app.kubernetes.io/part-of: callgate
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{/* Takes the root and a key of existingSecrets. */}}
+{{- define "callgate.secret" -}}
+{{- $root := first . -}}
+{{- get $root.Values.existingSecrets (last .) | default (printf "%s-%s" (include "callgate.name" $root) (last .)) -}}
+{{- end -}}
+
+{{/* Takes the root and an image. */}}
+{{- define "callgate.image" -}}
+{{- printf "%s:%s" (last .).repository ((last .).tag | default (first .).Chart.AppVersion) | quote -}}
+{{- end -}}
+
+{{- define "callgate.valkey" -}}
+{{- .Values.valkey.external | default (printf "%s-valkey:6379" (include "callgate.name" .)) -}}
+{{- end -}}
+
+{{- define "callgate.needsKeys" -}}
+{{- if or .Values.tenants .Values.api_keys .Values.existingSecrets.tenants }}true{{ end -}}
+{{- end -}}
+
+{{- define "callgate.podSecurity" -}}
+runAsNonRoot: true
+runAsUser: 1000
+runAsGroup: 1000
+fsGroup: 1000
+fsGroupChangePolicy: OnRootMismatch
+seccompProfile: {type: RuntimeDefault}
+{{- end -}}
+
+{{- define "callgate.containerSecurity" -}}
+allowPrivilegeEscalation: false
+capabilities: {drop: [ALL]}
+{{- end -}}

@@ -1,0 +1,120 @@
+{{/* A Ray pod. Takes root, role, image, resources, placement, shmGi, and metricsPorts. */}}
+{{- define "callgate.pod" -}}
+{{- $ := .root -}}
+{{- $values := $.Values -}}
+{{- $drain := int $values.drain_timeout_s -}}
+metadata:
+  labels:
+    {{- include "callgate.labels" $ | nindent 4 }}
+    app.kubernetes.io/component: {{ .role }}
+spec:
+  securityContext: {{- include "callgate.podSecurity" $ | nindent 4 }}
+  terminationGracePeriodSeconds: {{ add $drain 60 }}
+  enableServiceLinks: false
+  {{- if ne .role "head" }}
+  automountServiceAccountToken: false
+  {{- end }}
+  {{- with $values.images.pullSecrets }}
+  imagePullSecrets: {{ toJson . }}
+  {{- end }}
+  {{- range $key, $value := pick .placement "nodeSelector" "tolerations" "runtimeClassName" }}
+  {{- if $value }}
+  {{ $key }}: {{ toJson $value }}
+  {{- end }}
+  {{- end }}
+  {{- if eq .role "router" }}
+  topologySpreadConstraints:
+    - maxSkew: 1
+      topologyKey: kubernetes.io/hostname
+      whenUnsatisfiable: ScheduleAnyway
+      labelSelector:
+        matchLabels: {app.kubernetes.io/instance: {{ $.Release.Name | quote }}, app.kubernetes.io/component: router}
+  {{- end }}
+  containers:
+    - name: ray
+      image: {{ include "callgate.image" (list $ .image) }}
+      imagePullPolicy: {{ $values.images.pullPolicy }}
+      securityContext: {{- include "callgate.containerSecurity" $ | nindent 8 }}
+      resources: {{ toJson .resources }}
+      env: {{- include "callgate.env" . | nindent 8 }}
+      ports:
+        {{- if eq .role "head" }}
+        - {name: gcs-server, containerPort: 6379}
+        - {name: dashboard, containerPort: 8265}
+        {{- else if eq .role "router" }}
+        - {name: serve, containerPort: 8000}
+        {{- end }}
+        {{- range until (int .metricsPorts) }}
+        - {name: callgate-{{ . }}, containerPort: {{ add 9400 . }}}
+        {{- end }}
+      startupProbe: {httpGet: {path: /api/healthz, port: 52365}, periodSeconds: 5, failureThreshold: 120}
+      livenessProbe: {httpGet: {path: /api/healthz, port: 52365}, timeoutSeconds: 5, failureThreshold: 60}
+      {{- if eq .role "router" }}
+      readinessProbe: {httpGet: {path: /health/router, port: serve}, periodSeconds: 2, timeoutSeconds: 4, failureThreshold: 2}
+      {{- else }}
+      readinessProbe: {httpGet: {path: /api/healthz, port: 52365}, timeoutSeconds: 5, failureThreshold: 10}
+      {{- end }}
+      lifecycle:
+        preStop:
+          {{- if eq .role "head" }}
+          # When the whole cluster goes, the head must still tell the replicas to drain.
+          exec: {command: [sleep, "30"]}
+          {{- else }}
+          exec: {command: [python, -m, callgate_deployments.drain, {{ $drain | quote }}]}
+          {{- end }}
+      volumeMounts:
+        - {name: shm, mountPath: /dev/shm}
+        - {name: tmp, mountPath: /tmp}
+        - {name: cache, mountPath: /cache}
+        {{- if eq .role "router" }}
+        - {name: tenants, mountPath: /etc/callgate, readOnly: true}
+        {{- end }}
+        {{- range $values.extraVolumeMounts }}
+        - {{ toJson . }}
+        {{- end }}
+  volumes:
+    - {name: shm, emptyDir: {medium: Memory, sizeLimit: {{ .shmGi }}Gi}}
+    - {name: tmp, emptyDir: {}}
+    {{- if or $values.modelCache.existingClaim $values.modelCache.size }}
+    - name: cache
+      persistentVolumeClaim:
+        claimName: {{ $values.modelCache.existingClaim | default (printf "%s-models" (include "callgate.name" $)) | quote }}
+    {{- else }}
+    - {name: cache, emptyDir: {}}
+    {{- end }}
+    {{- if eq .role "router" }}
+    - {name: tenants, secret: {secretName: {{ include "callgate.secret" (list $ "tenants") | quote }}}}
+    {{- end }}
+    {{- range $values.extraVolumes }}
+    - {{ toJson . }}
+    {{- end }}
+{{- end -}}
+
+{{- define "callgate.env" -}}
+{{- $ := .root -}}
+{{- $values := $.Values -}}
+- {name: HF_HOME, value: /cache/huggingface}
+- {name: VLLM_CACHE_ROOT, value: /cache/vllm}
+{{- /* Workers outlive their head for as long as their streams may take. */}}
+- {name: RAY_gcs_rpc_server_reconnect_timeout_s, value: {{ max 600 $values.drain_timeout_s | quote }}}
+{{- range $name, $value := $.Files.Get "files/environment.json" | fromJson }}
+- {name: {{ $name }}, value: {{ quote $value }}}
+{{- end }}
+- {name: RAY_AUTH_MODE, value: token}
+- name: RAY_AUTH_TOKEN
+  valueFrom: {secretKeyRef: {name: {{ include "callgate.secret" (list $ "ray") | quote }}, key: auth_token}}
+{{- if or $values.hubToken $values.existingSecrets.hub }}
+- name: HF_TOKEN
+  valueFrom: {secretKeyRef: {name: {{ include "callgate.secret" (list $ "hub") | quote }}, key: token}}
+{{- end }}
+{{- if eq .role "router" }}
+- {name: CALLGATE_STORE, value: {{ printf "%s://%s/0" (ternary "rediss" "redis" $values.valkey.tls) (include "callgate.valkey" $) | quote }}}
+{{- if or (not $values.valkey.external) $values.existingSecrets.valkey }}
+- name: CALLGATE_STORE_PASSWORD
+  valueFrom: {secretKeyRef: {name: {{ include "callgate.secret" (list $ "valkey") | quote }}, key: password}}
+{{- end }}
+{{- end }}
+{{- range $values.extraEnv }}
+- {{ toJson . }}
+{{- end }}
+{{- end -}}

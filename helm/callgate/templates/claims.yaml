@@ -1,0 +1,19 @@
+{{- $claims := dict -}}
+{{- if not .Values.modelCache.existingClaim }}{{ $_ := set $claims "models" .Values.modelCache }}{{ end -}}
+{{- if not .Values.valkey.external }}{{ $_ := set $claims "valkey" .Values.valkey.storage }}{{ end -}}
+{{- range $kind, $claim := $claims }}
+{{- if $claim.size }}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: {{ include "callgate.name" $ }}-{{ $kind }}
+  labels: {{- include "callgate.labels" $ | nindent 4 }}
+spec:
+  accessModes: [{{ ternary "ReadWriteMany" "ReadWriteOnce" (eq $kind "models") }}]
+  resources: {requests: {storage: {{ $claim.size | quote }}}}
+  {{- with $claim.storageClassName }}
+  storageClassName: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- end }}

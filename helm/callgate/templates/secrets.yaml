@@ -1,0 +1,49 @@
+{{- $own := .Values.existingSecrets -}}
+{{- $secrets := dict -}}
+{{- /* Random ones are made once, and kept by every upgrade. */ -}}
+{{- $random := dict "ray" "auth_token" -}}
+{{- if not .Values.valkey.external }}{{ $_ := set $random "valkey" "password" }}{{ end -}}
+{{- if and (include "callgate.needsKeys" .) (not $own.tenants) }}{{ $_ := set $random "test" "key" }}{{ end -}}
+{{- range $kind, $key := $random -}}
+  {{- if not (get $own $kind) -}}
+    {{- $before := lookup "v1" "Secret" $.Release.Namespace (include "callgate.secret" (list $ $kind)) -}}
+    {{- $_ := set $secrets $kind (dict $key (dig "data" $key "" $before | b64dec | default (randAlphaNum 48))) -}}
+  {{- end -}}
+{{- end -}}
+{{- if and .Values.hubToken (not $own.hub) }}{{ $_ := set $secrets "hub" (dict "token" (trim .Values.hubToken)) }}{{ end -}}
+
+{{- $access := pick .Values "tenants" "admin_keys" "api_keys" | deepCopy -}}
+{{- if not $own.tenants -}}
+  {{- $names := (include "callgate.layout" . | fromJson).names -}}
+  {{- $tenants := list "helm-test" -}}
+  {{- $keys := concat (include "callgate.list" $access.admin_keys | fromJsonArray) (include "callgate.list" $access.api_keys | fromJsonArray) -}}
+  {{- range $tenant := $access.tenants -}}
+    {{- if has .name $tenants }}{{ fail (printf "the tenant name %s is taken" .name) }}{{ end -}}
+    {{- $tenants = append $tenants .name -}}
+    {{- $keys = concat $keys (include "callgate.list" .keys | fromJsonArray) -}}
+    {{- range include "callgate.list" .models | fromJsonArray -}}
+      {{- if not (has . $names) }}{{ fail (printf "the tenant %s has the unknown model %s" $tenant.name .) }}{{ end -}}
+    {{- end -}}
+  {{- end -}}
+  {{- if ne (len $keys) (len (uniq $keys)) }}{{ fail "a key is there more than once" }}{{ end -}}
+  {{- with $secrets.test -}}
+    {{- $tester := dict "name" "helm-test" "keys" (list (printf "sha256:%s" (sha256sum .key))) "limits" (dict "requests_per_minute" 10) -}}
+    {{- $_ := set $access "tenants" (append $access.tenants $tester) -}}
+  {{- end -}}
+  {{- $_ := set $secrets "tenants" (dict "tenants.yaml" (toYaml $access)) -}}
+{{- else if or $access.tenants $access.admin_keys $access.api_keys -}}
+  {{- fail "with existingSecrets.tenants, put tenants, admin_keys and api_keys in that Secret" -}}
+{{- end -}}
+
+{{- range $kind, $data := $secrets }}
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ include "callgate.secret" (list $ $kind) }}
+  labels: {{- include "callgate.labels" $ | nindent 4 }}
+data:
+  {{- range $key, $value := $data }}
+  {{ $key }}: {{ b64enc $value }}
+  {{- end }}
+{{- end }}

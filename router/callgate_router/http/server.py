@@ -1,0 +1,101 @@
+"""The router's own HTTP server. A proxy in front of it would cost about as much CPU as all of its work."""
+
+import asyncio
+import os
+import socket
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import uvicorn
+from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from callgate_router.config.schema import Listen
+from callgate_router.http.outlet import TRANSPORT
+
+HEAD_TIMEOUT_S = 30
+MAX_HEAD_BYTES = 2**20
+_KEEP_ALIVE_S = 650  # Above that of clients and load balancers, so that they close first.
+
+
+class _Protocol(HttpToolsProtocol):
+    """Bounds a request's head, which comes before any key and so before any tenant's limits."""
+
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(transport)
+        self._head_bytes: int | None = 0  # None within a body.
+        self._deadline: asyncio.TimerHandle | None = self.loop.call_later(HEAD_TIMEOUT_S, transport.close)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._stop_clock()
+
+    def data_received(self, data: bytes) -> None:
+        if self._head_bytes is not None:
+            self._head_bytes += len(data)
+            # Java's client offers this with every request, and the parser would then skip the body.
+            data = data.replace(b"\r\nUpgrade: h2c\r\n", b"\r\n", 1)
+        super().data_received(data)
+        if self._head_bytes and self._head_bytes > MAX_HEAD_BYTES:
+            self.send_400_response(f"The headers are larger than {MAX_HEAD_BYTES} bytes.")
+        elif self._head_bytes and not self._deadline and not (self.cycle and not self.cycle.response_complete):
+            self._deadline = self.loop.call_later(HEAD_TIMEOUT_S, self.transport.close)
+
+    def on_headers_complete(self) -> None:
+        self._head_bytes = None
+        self._stop_clock()
+        if not (id := next((value for name, value in self.headers if name == b"x-request-id"), None)):
+            self.headers.append((b"x-request-id", id := os.urandom(16).hex().encode()))
+        super().on_headers_complete()
+        self.cycle.default_headers = [*self.cycle.default_headers, (b"x-request-id", id)]  # As Serve's proxy does.
+        self.scope["state"][TRANSPORT] = self.transport
+
+    def on_message_complete(self) -> None:
+        self._head_bytes = 0
+        super().on_message_complete()
+
+    def _stop_clock(self) -> None:
+        if self._deadline:
+            self._deadline.cancel()
+            self._deadline = None
+
+
+class _Server(uvicorn.Server):
+    def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
+        return nullcontext()
+
+
+class HttpServer:
+    """Routers on one node share their port, and the kernel deals out the connections."""
+
+    def __init__(self, app: ASGIApp, listen: Listen) -> None:
+        config = uvicorn.Config(
+            app,
+            http=_Protocol,
+            ws="none",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            backlog=2**15,
+            timeout_keep_alive=_KEEP_ALIVE_S,
+            timeout_lame_duck=listen.linger_s,
+        )
+        family = socket.AF_INET6 if ":" in listen.host else socket.AF_INET
+        listener = socket.create_server((listen.host, listen.port), family=family, reuse_port=True, backlog=2**15)
+        self._server = _Server(config)
+        self._serving = asyncio.create_task(self._server.serve([listener]))
+
+    @property
+    def open_requests(self) -> int:
+        return len(self._server.server_state.tasks)
+
+    def check_health(self) -> None:
+        if self._serving.done():
+            raise RuntimeError("The HTTP server has stopped.")
+
+    async def drain(self, timeout_s: int | None = None) -> None:
+        """Go on serving for `linger_s`, then take no new requests, and return when the others have ended."""
+        self._server.config.timeout_graceful_shutdown = timeout_s
+        self._server.should_exit = True
+        await self._serving
