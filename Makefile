@@ -1,14 +1,14 @@
 PYTHON ?= python3
 VENV ?= .venv
 MODEL ?= ibm-granite/granite-4.0-350m
-export PATH := $(abspath $(VENV))/bin:$(PATH)
+export PATH := $(abspath $(VENV))/bin:$(PATH):$(abspath .programs)/bin
 
-.PHONY: run test quick lint vllm-cpu bench models
+.PHONY: run test quick lint vllm-cpu programs generated bench models
 
 run: $(VENV)/.installed ## Serve MODEL. ARGS are flags of `callgate serve`.
 	@exec $(VENV)/bin/callgate serve $(MODEL) $(ARGS)
 
-test: models ## Every test. Those that need vLLM skip until `make vllm-cpu` has run.
+test: models ## Every test. Some skip until `make vllm-cpu programs` has run.
 	scripts/loopback pytest $(ARGS)
 
 quick: models ## The tests that start no cluster and load no weights.
@@ -22,7 +22,12 @@ lint: $(VENV)/.developing
 
 vllm-cpu: $(VENV)/.vllm-cpu ## Compile vLLM for this x86 CPU: about 10 minutes, once.
 
-bench: vllm-cpu models ## The tables of docs/performance.md.
+programs: .programs/.installed ## Valkey, Helm, kube-apiserver, Prometheus and the npm clients, for tests.
+
+generated: $(VENV)/.developing ## The chart's schema and dashboards, and the manifests in k8s/.
+	$(VENV)/bin/python -m helm.generate
+
+bench: programs vllm-cpu models ## The tables of docs/performance.md.
 	VLLM_TARGET_DEVICE=cpu scripts/loopback python -m benchmarks.parser
 	scripts/loopback python -m benchmarks.prompts
 	scripts/loopback python -m benchmarks.fairness
@@ -42,6 +47,10 @@ $(VENV)/.installed: pyproject.toml
 
 $(VENV)/.developing: $(VENV)/.installed
 	$(VENV)/bin/python -m pip install --quiet --group dev
+	touch $@
+
+.programs/.installed: scripts/install-programs tests/clients/package.json
+	scripts/install-programs .programs
 	touch $@
 
 $(VENV)/.vllm-cpu: scripts/build-vllm-cpu $(VENV)/.developing

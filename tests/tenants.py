@@ -28,13 +28,14 @@ def records(log, count=0):
 
 
 class Valkey:
-    def __init__(self):
+    def __init__(self, password):
+        self._password = password
         [self.port] = free_ports(1)
         self.url = f"redis://127.0.0.1:{self.port}/0"
 
     def start(self):
         command = ["valkey-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
-        self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        self.process = subprocess.Popen([*command, "--requirepass", self._password], stdout=subprocess.DEVNULL)
         wait_for(self._listens)
 
     def kill(self):
@@ -47,8 +48,8 @@ class Valkey:
 
 
 @contextmanager
-def valkey():
-    store = Valkey()
+def valkey(password=""):
+    store = Valkey(password)
     store.start()
     try:
         yield store

@@ -18,14 +18,16 @@ BIN = Path(sys.executable).parent
 
 
 class Nodes:
-    """It has none of Serve's fast settings, so it also shows that Callgate works without HAProxy."""
+    """Unless `env` has them, it has none of Serve's fast settings, and so shows that Callgate works without."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, env):
         self.folder = folder
         self.processes = []
         gcs, dashboard, self.port = free_ports(3)
         self.address, self.dashboard = f"127.0.0.1:{gcs}", f"http://127.0.0.1:{dashboard}"
         self.environment = {key: value for key, value in private_environment(folder).items() if key not in FAST_PATH}
+        self.environment |= env
+        self._token = env.get("RAY_AUTH_TOKEN") or (folder / ".ray" / "auth_token").read_text()
         self._head = (f"--port={gcs}", f"--dashboard-port={dashboard}", f"--temp-dir={folder}", "--num-cpus=0")
 
     def start(self):
@@ -37,16 +39,16 @@ class Nodes:
         ]
         self._start(BIN / "ray", "start", "--head", *flags, *self._head)
 
-    def add(self, gpus=0, accelerator=None, cpus=2):
-        resources = {f"accelerator_type:{accelerator}": 1} if accelerator else {}
+    def add(self, gpus=0, accelerator=None, cpus=2, resources=None, env=None):
+        resources = {f"accelerator_type:{accelerator}": 1} if accelerator else resources or {}
         node = {"gcs_address": self.address, "num_cpus": cpus, "num_gpus": gpus, "resources": resources}
-        self._start(sys.executable, "-P", Path(__file__).with_name("worker_node.py"), json.dumps(node))
+        self._start(sys.executable, "-P", Path(__file__).with_name("worker_node.py"), json.dumps(node), env=env)
         return self.processes[-1]
 
-    def _start(self, *command):
+    def _start(self, *command, env=None):
         log = self.folder / f"node{len(self.processes)}.log"
         with log.open("w") as file:
-            process = psutil.Popen(command, env=self.environment, stdout=file, stderr=file)
+            process = psutil.Popen(command, env=self.environment | (env or {}), stdout=file, stderr=file)
         self.processes.append(process)
         wait_for(lambda: "Ray runtime started" in log.read_text() or process.poll() is not None, 120)
         assert process.poll() is None, log.read_text()
@@ -57,10 +59,14 @@ class Nodes:
         return result.stdout
 
     def deploy(self, args):
-        hook = {"worker_process_setup_hook": "callgate_deployments.local.worker_setup.adjust_serve"}
-        application = {"name": "callgate", "import_path": "callgate:build_app", "args": args, "runtime_env": hook}
+        application = {"name": "callgate", "import_path": "callgate:build_app", "args": args}
         options = {"proxy_location": "HeadOnly", "http_options": {"host": "127.0.0.1", "port": self.port}}
-        (self.folder / "serve.yaml").write_text(json.dumps(options | {"applications": [application]}))
+        return self.deploy_config(options | {"applications": [application]})
+
+    def deploy_config(self, config):
+        hook = {"worker_process_setup_hook": "callgate_deployments.local.worker_setup.adjust_serve"}
+        config["applications"][0]["runtime_env"] = hook
+        (self.folder / "serve.yaml").write_text(json.dumps(config))
         self.run("serve", "deploy", self.folder / "serve.yaml", "--address", self.dashboard)
         client = Client(self.port)
         wait_for(client.healthy, 300)
@@ -74,7 +80,7 @@ class Nodes:
     def _deployments(self):
         """There are none while the application is being built."""
         time.sleep(0.5)  # Callers poll, and the answer is costly.
-        token = {"authorization": f"Bearer {(self.folder / '.ray' / 'auth_token').read_text()}"}
+        token = {"authorization": f"Bearer {self._token}"}
         response = httpx.get(f"{self.dashboard}/api/serve/applications/", headers=token, timeout=60, verify=False)
         return response.json()["applications"]["callgate"]["deployments"]
 
@@ -83,9 +89,9 @@ class Nodes:
 
 
 @contextmanager
-def nodes():
+def nodes(env=None):
     with tempfile.TemporaryDirectory(prefix="nodes-", dir="/tmp", ignore_cleanup_errors=True) as folder:
-        cluster = Nodes(Path(folder))
+        cluster = Nodes(Path(folder), env or {})
         try:
             cluster.start()
             yield cluster

@@ -16,6 +16,7 @@ from callgate_router.http.outlet import TRANSPORT
 HEAD_TIMEOUT_S = 30
 MAX_HEAD_BYTES = 2**20
 _KEEP_ALIVE_S = 650  # Above that of clients and load balancers, so that they close first.
+_MAX_AGE_S = 300  # Clients then connect anew, and so reach routers that have been added.
 
 
 class _Protocol(HttpToolsProtocol):
@@ -79,6 +80,7 @@ class HttpServer:
             server_header=False,
             backlog=2**15,
             timeout_keep_alive=_KEEP_ALIVE_S,
+            limit_connection_max_age=_MAX_AGE_S,
             timeout_lame_duck=listen.linger_s,
         )
         family = socket.AF_INET6 if ":" in listen.host else socket.AF_INET
