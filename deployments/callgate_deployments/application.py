@@ -22,8 +22,8 @@ def build_application(config: Config) -> serve.Application:
     has_gpus = ray.is_initialized() and "GPU" in ray.cluster_resources()
     engines = {model.name: _engine(with_engine(model, has_gpus), config) for model in config.models}
     scaling = _scaling(config, config.router.replicas, _STREAMS_PER_ROUTER, surge_percent=25)
-    if config.router.listen and (autoscaling := scaling.get("autoscaling_config")):
-        autoscaling["policy"] = {"policy_function": "callgate_deployments.router_scaling:wanted_routers"}
+    if not config.router.listen:  # Serve's proxy counts the requests itself.
+        scaling.get("autoscaling_config", {}).pop("policy", None)
     router = serve.deployment(name=ROUTER, max_ongoing_requests=_NO_BOUND, **router_placement(config.router), **scaling)
     return router(ListeningRouter if config.router.listen else serve.ingress()(ProxiedRouter)).bind(config, engines)
 
@@ -35,8 +35,7 @@ def _engine(model: ModelConfig, config: Config) -> serve.Application:
         health_check_period_s=2,
         health_check_timeout_s=max(2, model.stall_timeout_s / 4),  # The third failure in a row counts.
         request_router_config=RequestRouterConfig(
-            request_router_class="callgate_deployments.affinity_router:AffinityRouter",
-            request_router_kwargs={"slots": model.max_running_requests},
+            request_router_class="callgate_deployments.named_routing:NamedRouting"
         ),
         **placement(model),
         **_scaling(config, model.replicas, model.max_running_requests, surge_percent=0),  # No GPU may be spare.
@@ -57,6 +56,7 @@ def _scaling(config: Config, replicas: Replicas, target: int, surge_percent: int
         "min_replicas": replicas.min,
         "max_replicas": replicas.max,
         "target_ongoing_requests": replicas.target_requests or target,
+        "policy": {"policy_function": "callgate_deployments.autoscaling:wanted_replicas"},
         "look_back_period_s": _LOOK_BACK_S,
         "upscale_delay_s": replicas.upscale_delay_s,
         "downscale_delay_s": replicas.downscale_delay_s,

@@ -1,20 +1,18 @@
 """One replica of a model's engine deployment."""
 
-import asyncio
 import logging
-from functools import partial
 
 from ray import serve
 
-from callgate_deployments.channel import Address, Link, decode_call
+from callgate_deployments.autoscaling import OPEN_REQUESTS
+from callgate_deployments.channel.engine_end import RouterLink
+from callgate_deployments.channel.messages import Invitation
 from callgate_deployments.engines import engine_class
 from callgate_deployments.engines.metrics import engine_metrics
 from callgate_deployments.engines.queue import QueuedEngine
 from callgate_deployments.metrics_port import serve_metrics
 from callgate_router.checkpoint import Checkpoint
 from callgate_router.config.schema import ModelConfig
-from callgate_router.engine import ADMITTED
-from callgate_router.errors import EngineGone, RequestError, unavailable
 from callgate_router.fleet import ReplicaLoad
 from callgate_router.logs import log_as_json
 
@@ -28,56 +26,36 @@ class EngineReplica:
         kind.check_config(config)
         self._engine = kind(Checkpoint(config))
         self._queue = QueuedEngine(self._engine, config, serve.get_replica_context().replica_id.unique_id)
-        self._links: dict[Address, Link] = {}
-        self._beating = asyncio.create_task(self._show_life(config.stall_timeout_s / 4))
+        self._links: set[RouterLink] = set()
+        self._beat_s = min(1, config.stall_timeout_s / 4)
+        self._reported_tokens = 0
         serve_metrics(engine_metrics(config.name, self._queue, self._engine), metrics_port)
 
-    async def ready(self) -> None:
-        await self._queue.ready()
+    async def link(self, name: str, invitation: Invitation) -> None:
+        """Work for a router until it cancels this call or is gone. Serve drains a replica by waiting for its calls."""
+        if name != self._queue.name:
+            return
+        self._links.add(link := RouterLink(invitation, self._queue, self._open_requests))
+        try:
+            if not await link.serve(self._beat_s):
+                logger.error("Cannot reach the router's token socket at %s.", invitation.endpoint)
+        finally:
+            self._links.remove(link)
 
     async def load(self) -> ReplicaLoad:
         slots = self._queue.slots
         return ReplicaLoad(self._queue.name, slots.running.total(), slots.waiting(), self._engine.kv_cache_usage)
 
-    async def generate(self, message: bytes, affinity: bytes) -> RequestError | None:
-        """One call lasts as long as its generation, which is how Serve counts, drains and cancels it.
-
-        Tokens go back over the link. An error is returned, since Serve would log a raised one as a fault.
-        `affinity` was for choosing this replica.
-        """
-        address, generation = decode_call(message)
-        link = self._links.get(address)
-        if not link or link.broken:
-            link = self._links[address] = Link(address)
-        await asyncio.shield(link.connecting)
-        if link.broken:
-            logger.error("Cannot reach the router's token socket at %s.", address.endpoint)
-            return unavailable("The engine cannot reach the router.", EngineGone)
-        task = asyncio.current_task()
-        assert task
-        link.streams.add(task)
-        try:
-            await self._queue.generate(generation, partial(link.emit, generation.id))
-        except RequestError as error:
-            return error
-        finally:
-            link.streams.remove(task)
-            link.admitted.discard(generation.id)
-        return None
+    async def record_autoscaling_stats(self) -> dict[str, float]:
+        """Requests that came and went between two samples must keep the last replica too."""
+        before, self._reported_tokens = self._reported_tokens, self._queue.prompt_tokens
+        return {OPEN_REQUESTS: self._open_requests() or int(before != self._reported_tokens)}
 
     async def check_health(self) -> None:
-        for link in self._links.values():
-            link.check()
-        self._links = {address: link for address, link in self._links.items() if not link.broken}
         await self._queue.ready()
 
-    async def _show_life(self, period_s: float) -> None:
-        """So that a router can tell a long wait from a replica that is frozen or cut off."""
-        while True:
-            await asyncio.sleep(period_s)
-            for link in self._links.values():
-                for id in link.admitted:
-                    link.emit(id, ADMITTED)
+    def _open_requests(self) -> int:
+        return sum(len(link.tasks) for link in self._links)
 
     def __del__(self) -> None:
         if hasattr(self, "_engine"):  # Not if loading failed.

@@ -1,110 +1,141 @@
-"""The router's view of an engine deployment: one Serve call for each generation, and tokens over the channel."""
+"""The router's view of an engine deployment: a link to each replica, which lasts as long as one Serve call.
+
+Through that call Serve reports the replica's death, and waits for the router's streams before it stops the replica.
+"""
 
 import asyncio
 import logging
+import time
 from collections import Counter
+from collections.abc import Coroutine
+from contextlib import suppress
+from contextvars import Context
 from typing import Any
 
-from callgate_deployments.channel import Receiver, encode_call
+from callgate_deployments import roster
+from callgate_deployments.balancing import best
+from callgate_deployments.channel.router_end import EngineLink, Hub
 from callgate_router.config.schema import ModelConfig
-from callgate_router.engine import Emit, Generation, Output
-from callgate_router.errors import EngineLost, RequestError, unavailable
+from callgate_router.engine import Emit, Generation
+from callgate_router.errors import unavailable
 
 logger = logging.getLogger(__name__)
 
-_LAST_TOKENS_TIMEOUT_S = 10
+_CHECK_S = 1
+_DOUBTFUL_AFTER_S = 4  # Of silence. It then gets requests only if no other replica is heard.
+_UNLISTED_SILENCE_S = 10
 
 
 class RemoteEngine:
-    def __init__(self, handle: Any, receiver: Receiver, config: ModelConfig) -> None:
+    def __init__(self, handle: Any, hub: Hub, config: ModelConfig) -> None:
         self._handle = handle
-        self._generate = handle.options(method_name="generate")
-        self._receiver = receiver
+        self._hub = hub
         self._config = config
-        # Serve's own queue knows no tenants, so it has no bound, and each tenant's calls have one.
-        self._most_calls = (config.max_running_requests + config.max_waiting_requests) * config.replicas.max
-        self._calls = Counter[str]()
+        self._listed: set[str] = set()
+        self._keepers: dict[str, asyncio.Task[None]] = {}
+        self._open: dict[str, EngineLink] = {}  # Those that take new generations.
+        self._opened = asyncio.Event()
+        self._waiting = 0
+        self._knocking: asyncio.Task[None] | None = None
+        self._most_requests = (config.max_running_requests + config.max_waiting_requests) * config.replicas.max
+        self._requests = Counter[str]()
+        tell = asyncio.get_running_loop().call_soon_threadsafe
+        roster.followers[handle.app_name, handle.deployment_name] = lambda names: tell(self._relist, names)
 
     async def ready(self) -> None:
         """A model that may have no replica is ready, since asking would start one."""
-        while self._config.replicas.min:
-            try:
-                await self._handle.ready.remote()
-                return
-            except Exception as error:
-                logger.warning("The engine of %s is not ready: %s", self._config.name, error)
-                await asyncio.sleep(1)
+        if self._config.replicas.min:
+            await self._wait_for_a_replica(None)
 
     async def generate(self, generation: Generation, emit: Emit) -> None:
-        if self._calls[generation.tenant] >= self._most_calls:
+        if self._requests[generation.tenant] >= self._most_requests:
             raise unavailable("Too many requests are waiting for this model.")
-        call = self._generate.remote(encode_call((self._receiver.address, generation)), generation.affinity)
-        stream = _Stream(emit, self._config)
-        self._receiver.listeners[generation.id] = stream.receive
-        self._calls[generation.tenant] += 1
+        self._requests[generation.tenant] += 1
         try:
-            await stream.follow(call)
-        except (TimeoutError, asyncio.CancelledError) as error:
-            call.cancel()
-            if isinstance(error, asyncio.CancelledError):
-                raise
-            if stream.admitted:
-                raise unavailable("The engine stopped answering.", EngineLost) from None
+            if not self._open:
+                await self._wait_for_a_replica(self._config.queue_timeout_s)
+            await self._choose(generation).generate(generation, emit)
+        finally:
+            self._requests[generation.tenant] -= 1
+
+    def _choose(self, generation: Generation) -> EngineLink:
+        since = time.monotonic() - _DOUBTFUL_AFTER_S
+        links = {name: link for name, link in self._open.items() if link.last_heard > since} or self._open
+        loads = {name: link.load for name, link in links.items()}
+        return links[best(loads, generation.affinity, self._config.max_running_requests)]
+
+    async def _wait_for_a_replica(self, seconds: float | None) -> None:
+        self._waiting += 1
+        self._knocking = self._knocking or _apart(self._knock())
+        try:
+            async with asyncio.timeout(seconds):
+                while not self._open:
+                    self._opened.clear()
+                    await self._opened.wait()
+        except TimeoutError:
             raise unavailable(f"No engine of {self._config.name} answered in time.") from None
         finally:
-            self._calls[generation.tenant] -= 1
-            del self._receiver.listeners[generation.id]
+            self._waiting -= 1
+            if not self._waiting and self._knocking:
+                self._knocking.cancel()
+                self._knocking = None
 
+    async def _knock(self) -> None:
+        """A call in Serve's queue is what starts a replica when there is none."""
+        while True:
+            await _outcome(self._handle.load.remote())
+            await asyncio.sleep(_CHECK_S)
 
-class _Stream:
-    """It may wait `queue_timeout_s` for a replica. From then on it must hear of it every `stall_timeout_s`."""
+    def _relist(self, names: set[str]) -> None:
+        self._listed = names
+        self._open = {name: link for name, link in self._open.items() if name in names}
+        for name in names - self._keepers.keys():
+            self._keepers[name] = _apart(self._keep_linked(name))
 
-    def __init__(self, emit: Emit, config: ModelConfig) -> None:
-        self.admitted = False
-        self._emit = emit
-        self._silence_s = config.stall_timeout_s
-        self._deadline = asyncio.timeout(config.queue_timeout_s)
-        self._heard = False
-        self._watch: asyncio.TimerHandle | None = None
-        self._finished = asyncio.Event()
+    async def _keep_linked(self, name: str) -> None:
+        while name in self._listed:
+            await self._link(name)
+            await asyncio.sleep(_CHECK_S)
+        del self._keepers[name]
 
-    def receive(self, output: Output) -> None:
-        self._heard = True
-        if output.finish:
-            self._finished.set()
-        elif not self.admitted:
-            self.admitted = True
-            self._listen()
-        self._emit(output)
+    async def _link(self, name: str) -> None:
+        def on_open() -> None:
+            if name in self._listed:
+                self._open[name] = link
+                self._opened.set()
 
-    async def follow(self, call: Any) -> None:
+        link = EngineLink(self._hub, on_open)
+        call = asyncio.create_task(_outcome(self._handle.link.remote(name, link.invitation)))
         try:
-            async with self._deadline:
-                if error := await _result(call):
-                    raise error
-                # The call's result can overtake the last tokens.
-                async with asyncio.timeout(_LAST_TOKENS_TIMEOUT_S):
-                    await self._finished.wait()
+            while not call.done() and self._is_worth_keeping(name, link):
+                await asyncio.wait([call], timeout=_CHECK_S)
+                if name not in self._open and link.is_open:  # Serve can list a replica again.
+                    on_open()
         finally:
-            if self._watch:
-                self._watch.cancel()
+            call.cancel()
+            self._open.pop(name, None)
+            if link.streams:
+                logger.warning("Lost the engine %s of %s with %d streams.", name, self._config.name, len(link.streams))
+            link.close()
 
-    def _listen(self) -> None:
-        """A timer and a flag, since moving a deadline for every token would cost more than the token."""
-        if not self._deadline.expired():
-            self._deadline.reschedule(None if self._heard else 0)
-            self._heard = False
-            self._watch = asyncio.get_running_loop().call_later(self._silence_s / 2, self._listen)
+    def _is_worth_keeping(self, name: str, link: EngineLink) -> bool:
+        """One that Serve no longer lists is draining, or dead."""
+        silence_s = time.monotonic() - link.last_heard
+        is_wanted = name in self._listed or (bool(link.streams) and silence_s < _UNLISTED_SILENCE_S)
+        return is_wanted and silence_s < self._config.stall_timeout_s
 
 
-async def _result(call: Any) -> RequestError | None:
-    """What the engine said, or why it said nothing."""
+def _apart(work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+    """Serve would tie the task's calls to the request that happens to be current, and end them with it."""
+    return asyncio.create_task(work, context=Context())
+
+
+async def _outcome(call: Any) -> None:
+    """Returns however the call ends. Serve reports some failures as a cancellation."""
     try:
-        error: RequestError | None = await call
-        return error
-    except (Exception, asyncio.CancelledError) as cause:
-        task = asyncio.current_task()
-        if task and task.cancelling():
-            raise asyncio.CancelledError from cause
-        logger.warning("A call to an engine failed: %s", type(cause).__name__)
-        return unavailable("The engine failed before the reply was complete.", EngineLost)
+        with suppress(Exception):
+            await call
+    except asyncio.CancelledError:
+        if (task := asyncio.current_task()) and task.cancelling():
+            call.cancel()
+            raise

@@ -7,10 +7,10 @@ from typing import Any
 from fastapi import FastAPI
 from ray.util import get_node_ip_address
 
-from callgate_deployments.channel import Receiver
+from callgate_deployments.autoscaling import OPEN_REQUESTS
+from callgate_deployments.channel.router_end import Hub
 from callgate_deployments.metrics_port import serve_metrics
 from callgate_deployments.remote_engine import RemoteEngine
-from callgate_deployments.router_scaling import OPEN_REQUESTS
 from callgate_deployments.survey import survey
 from callgate_router.config.schema import Config
 from callgate_router.http.app import create_app
@@ -22,8 +22,8 @@ from callgate_router.router import Router
 
 def _start(config: Config, handles: dict[str, Any]) -> Router:
     log_as_json(config.json_log)
-    receiver = Receiver(get_node_ip_address())
-    engines = {model.name: RemoteEngine(handles[model.name], receiver, model) for model in config.models}
+    hub = Hub(get_node_ip_address())
+    engines = {model.name: RemoteEngine(handles[model.name], hub, model) for model in config.models}
     router = Router(config, [Model(model) for model in config.models], engines)
     serve_metrics(router.books.metrics.registry, config.metrics_port)
     gc.freeze()  # Otherwise each full collection walks the libraries and vocabularies, and stalls every stream.

@@ -73,8 +73,7 @@ class Engine(Protocol):
     async def generate(self, generation: Generation, emit: Emit) -> None:
         """Emit `ADMITTED`, an output with `started_on`, and outputs up to a `finish`, or raise `RequestError`.
 
-        `ADMITTED` may come again at any time, as a sign of life. A fault of the request is raised before anything is
-        emitted. Cancelling aborts the generation.
+        A fault of the request is raised before anything is emitted. Cancelling aborts the generation.
         """
 
     async def ready(self) -> None:

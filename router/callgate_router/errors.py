@@ -11,7 +11,7 @@ class RequestError(Exception):
     """A request failed. Each API writes this in its own shape."""
 
     def __init__(self, message: str, param: str | None = None, status: int = 400, code: str | None = None) -> None:
-        super().__init__(message, param, status, code)  # So that it survives the way back from an engine.
+        super().__init__(message)
         self.message = message
         self.param = param
         self.status = status
@@ -19,9 +19,6 @@ class RequestError(Exception):
         self.headers: dict[str, str] = {}
         self.overflow: tuple[int, int] | None = None  # The prompt's tokens and the context's, if it does not fit.
         self.model = ""  # Its configured name, if the request got that far.
-
-    def __str__(self) -> str:
-        return self.message
 
 
 def unsupported(param: str, by: str = "Callgate") -> RequestError:

@@ -1,62 +1,110 @@
 import asyncio
+from types import SimpleNamespace
 
-import msgspec
 import pytest
 import zmq
+from msgspec.structs import replace
 
-from callgate_deployments import channel
-from callgate_deployments.channel import Address, Link, Receiver
-from callgate_router.engine import Output
+from callgate_deployments.channel import engine_end
+from callgate_deployments.channel.engine_end import RouterLink
+from callgate_deployments.channel.messages import Step, encode
+from callgate_deployments.channel.router_end import EngineLink, Hub
+from callgate_router.engine import Generation, Output, Sampling
+from callgate_router.errors import EngineGone, EngineLost, RequestError
+from callgate_router.ids import pack
 
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
-    monkeypatch.setattr(channel, "_CONNECT_TIMEOUT_MS", 1000)
+    monkeypatch.setattr(engine_end, "_CONNECT_TIMEOUT_MS", 300)
 
 
-def with_receiver(test):
+class Echo:
+    """Gives the prompt back, a token a step. The tenant's name says how it ends."""
+
+    def __init__(self):
+        self.waiting, self.aborted = asyncio.Event(), asyncio.Event()
+
+    async def generate(self, generation, emit):
+        for token in generation.prompt:
+            emit(Output([token]))
+            await asyncio.sleep(0)
+        if error := {"gone": EngineGone("No.", "n", 503, "c"), "bug": KeyError()}.get(generation.tenant):
+            raise error
+        if generation.tenant == "never":
+            self.waiting.set()
+            try:
+                await asyncio.Event().wait()
+            finally:
+                self.aborted.set()
+        emit(Output([], "stop"))
+
+
+def linked(test):
     async def run():
-        receiver, received = Receiver("127.0.0.1"), asyncio.Queue()
-        receiver.listeners["a"] = received.put_nowait
-        link = Link(receiver.address)
-        await link.connecting
+        hub, opened, engine = Hub("127.0.0.1"), asyncio.Event(), Echo()
+        link = EngineLink(hub, opened.set)
+        far = RouterLink(link.invitation, engine, lambda: len(far.tasks) + 7)
+        serving = asyncio.create_task(far.serve(0.02))
+
+        def start(id, prompt, ending=""):
+            tokens = []
+            generation = Generation(id, pack(prompt), Sampling(), tenant=ending)
+            return asyncio.create_task(link.generate(generation, lambda output: tokens.extend(output.tokens))), tokens
+
         async with asyncio.timeout(20):
-            await test(receiver, received, link)
-        link.close()
-        receiver.close()
+            await opened.wait()
+            await test(SimpleNamespace(hub=hub, link=link, engine=engine, serving=serving, start=start))
+        hub.port.close()
 
     return lambda: asyncio.run(run())
 
 
-@with_receiver
-async def test_outputs_arrive_in_order_and_those_of_closed_streams_are_dropped(receiver, received, link):
-    for id, token in [("a", 1), ("gone", 2), ("a", 3)]:
-        link.emit(id, Output([token]))
-    assert [await received.get(), await received.get()] == [Output([1]), Output([3])]
+@linked
+async def test_each_stream_gets_its_own_tokens_in_order(ends):
+    streams = [ends.start(str(number), range(number, number + 500)) for number in range(50)]
+    await asyncio.gather(*(task for task, _ in streams))
+    assert [tokens for _, tokens in streams] == [list(range(number, number + 500)) for number in range(50)]
+    assert ends.link.load == 7
 
 
-@with_receiver
-async def test_a_peer_without_the_key_gets_nothing_in(receiver, received, link):
-    forged = Link(Address(receiver.address.endpoint, zmq.curve_keypair()[0]))
-    await forged.connecting
-    forged.emit("a", Output([666]))
-    with zmq.Context.instance().socket(zmq.PUSH) as plain:
-        plain.linger = 0
-        plain.connect(receiver.address.endpoint)
-        plain.send(msgspec.msgpack.encode([("a", Output([666]))]))
+@linked
+async def test_a_failure_keeps_its_kind_and_comes_after_the_tokens(ends):
+    (gone, tokens), (bug, _) = ends.start("a", [1, 2], "gone"), ends.start("b", [], "bug")
+    error, other = await asyncio.gather(gone, bug, return_exceptions=True)
+    assert (type(error), vars(error), tokens) == (EngineGone, vars(RequestError("No.", "n", 503, "c")), [1, 2])
+    assert type(other) is EngineLost
+
+
+@linked
+async def test_cancelling_aborts_the_generation(ends):
+    task, _ = ends.start("a", [1], "never")
+    await ends.engine.waiting.wait()
+    task.cancel()
+    await ends.engine.aborted.wait()
+    assert ends.link.streams == {}
+
+
+@linked
+async def test_a_peer_without_the_key_gets_nothing_in(ends):
+    opened = asyncio.Event()
+    invitation = EngineLink(ends.hub, opened.set).invitation
+    await asyncio.wait_for(RouterLink(replace(invitation, key=zmq.curve_keypair()[0]), Echo(), int).serve(0.02), 5)
+    with zmq.Context.instance().socket(zmq.DEALER) as plain:
+        plain.linger, plain.routing_id = 0, invitation.link
+        plain.connect(invitation.endpoint)
+        plain.send(encode(Step()))
         await asyncio.sleep(0.3)
-    link.emit("a", Output([1]))
-    assert await received.get() == Output([1])
-    forged.close()
+    assert not opened.is_set()
 
 
-@with_receiver
-async def test_the_streams_of_a_dead_router_are_dropped(receiver, received, link):
-    stream = asyncio.create_task(asyncio.sleep(60))
-    link.streams.add(stream)
-    receiver.close()
-    while not link.broken:
-        link.check()
-        await asyncio.sleep(0.01)
-    await asyncio.wait([stream])
-    assert stream.cancelled()
+@linked
+async def test_the_streams_of_a_dead_router_are_dropped(ends):
+    task, _ = ends.start("a", [1], "never")
+    await ends.engine.waiting.wait()
+    ends.hub.port.close()
+    await ends.serving
+    await ends.engine.aborted.wait()
+    ends.link.close()
+    with pytest.raises(EngineLost):
+        await task

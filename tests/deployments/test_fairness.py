@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from callgate_deployments.balancing import ranked
+from callgate_deployments.balancing import best
 from callgate_deployments.engines.fairness import FairSlots
 
 
@@ -81,7 +81,7 @@ CONVERSATIONS = [str(number).encode() for number in range(400)]
 
 
 def homes(loads):
-    return [ranked(loads, conversation, 64)[0] for conversation in CONVERSATIONS]
+    return [best(loads, conversation, 64) for conversation in CONVERSATIONS]
 
 
 def test_conversations_spread_evenly_and_keep_their_replica():
@@ -101,4 +101,4 @@ def test_only_the_conversations_of_an_overloaded_replica_move(loads):
 
 
 def test_a_prompt_with_no_affinity_goes_to_the_idlest():
-    assert ranked({"a": 3, "b": 1, "c": 2}, b"", 64) == ["b", "c", "a"]
+    assert best({"a": 3, "b": 1, "c": 2}, b"", 64) == "b"

@@ -13,7 +13,7 @@ from callgate_router.errors import EngineGone, EngineLost
 from callgate_router.ids import pack
 from callgate_router.replies.choice import Choice
 
-PAUSE_S = 0.25  # For Serve to notice that the replica is gone.
+PAUSE_S = 0.25  # For the router to notice that the replica is gone.
 _SUSPECT_RETRIES = 2  # A request whose engines die before it gains a token may be what kills them.
 
 

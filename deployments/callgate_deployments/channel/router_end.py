@@ -1,0 +1,92 @@
+"""A router's socket, and its link to each engine replica.
+
+The socket uses CURVE with a key pair made at start. A peer cannot connect without the public key, and that leaves the
+router only inside its Serve calls. So only the cluster's own engines get in, with no secret to manage.
+"""
+
+import asyncio
+import os
+import time
+from collections.abc import Callable
+
+import zmq
+
+from callgate_deployments.channel.messages import Invitation, Order, Step, decode_step, encode
+from callgate_deployments.channel.port import Port
+from callgate_router.engine import Emit, Generation
+from callgate_router.errors import EngineLost, unavailable
+
+
+class Hub:
+    def __init__(self, host: str) -> None:
+        self.links: dict[bytes, EngineLink] = {}
+        socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.ROUTER)
+        self._socket = socket
+        self.key, socket.curve_secretkey = zmq.curve_keypair()
+        socket.curve_server = True
+        socket.sndhwm = 0  # It would drop orders. Tenants' bounds already limit how many there are.
+        socket.ipv6 = ":" in host
+        socket.bind(f"tcp://[{host}]:*" if socket.ipv6 else f"tcp://{host}:*")
+        self.endpoint = socket.getsockopt_string(zmq.LAST_ENDPOINT)
+        self.port = Port(socket, self._read_one)
+
+    def _read_one(self) -> None:
+        sender, message = self._socket.recv(), self._socket.recv()
+        if link := self.links.get(sender):
+            link.receive(decode_step(message))
+
+
+class EngineLink:
+    """It can be used once the engine has connected, which `on_open` tells."""
+
+    def __init__(self, hub: Hub, on_open: Callable[[], None]) -> None:
+        self.invitation = Invitation(hub.endpoint, hub.key, os.urandom(8).hex().encode())
+        self.streams: dict[str, tuple[Emit, asyncio.Future[None]]] = {}
+        self.last_heard = time.monotonic()
+        self.is_open = False
+        self._others = 0
+        self._hub = hub
+        self._on_open = on_open
+        hub.links[self.invitation.link] = self
+
+    @property
+    def load(self) -> int:
+        return self._others + len(self.streams)
+
+    async def generate(self, generation: Generation, emit: Emit) -> None:
+        done = asyncio.get_running_loop().create_future()
+        self._send(generation)
+        self.streams[generation.id] = (emit, done)
+        try:
+            await done
+        finally:
+            if self.streams.pop(generation.id, None):
+                self._send(generation.id)
+
+    def receive(self, step: Step) -> None:
+        self._others, self.last_heard = step.others, time.monotonic()
+        if not self.is_open:
+            self.is_open = True
+            self._on_open()
+        streams = self.streams
+        for id, output in step.outputs:
+            if stream := streams.get(id):
+                stream[0](output)
+                if output.finish:
+                    self._end(id, None)
+        for id, failure in step.failures:
+            if id in streams:
+                self._end(id, failure.error())
+
+    def close(self) -> None:
+        del self._hub.links[self.invitation.link]
+        for id in list(self.streams):
+            self._end(id, unavailable("The engine failed before the reply was complete.", EngineLost))
+
+    def _end(self, id: str, error: Exception | None) -> None:
+        _, done = self.streams.pop(id)
+        if not done.cancelled():
+            done.set_exception(error) if error else done.set_result(None)
+
+    def _send(self, order: Order) -> None:
+        self._hub.port.send(self.invitation.link, encode(order))
