@@ -33,7 +33,8 @@ bench: programs vllm-cpu models ## The tables of docs/performance.md.
 	scripts/loopback python -m benchmarks.fairness
 	scripts/loopback python -m benchmarks.chaos
 	scripts/loopback python -m benchmarks.endurance
-	scripts/loopback python benchmarks/frontend/compare.py $(ARGS)
+	scripts/loopback python -m benchmarks.scale
+	scripts/loopback python -m benchmarks.frontend.compare --plot docs/cpu.png $(ARGS)
 
 models: $(VENV)/.developing
 	$(VENV)/bin/python -m tests.models

@@ -210,6 +210,7 @@ spec:
                 - {name: VLLM_CACHE_ROOT, value: /cache/vllm}
                 - {name: RAY_gcs_rpc_server_reconnect_timeout_s, value: "600"}
                 - {name: HF_HUB_DISABLE_TELEMETRY, value: "1"}
+                - {name: RAY_SERVE_CONTROL_LOOP_INTERVAL_S, value: "0.5"}
                 - {name: RAY_SERVE_FORCE_STOP_UNHEALTHY_REPLICAS, value: "1"}
                 - {name: RAY_SERVE_FREEZE_GC_ON_STARTUP, value: "1"}
                 - {name: RAY_SERVE_HANDLE_AUTOSCALING_METRIC_PUSH_INTERVAL_S, value: "2"}
@@ -220,6 +221,7 @@ spec:
                 - {name: RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD, value: "0"}
                 - {name: RAY_SERVE_USE_GRPC_BY_DEFAULT, value: "1"}
                 - {name: RAY_USAGE_STATS_ENABLED, value: "0"}
+                - {name: RAY_raylet_report_resources_period_milliseconds, value: "500"}
                 - {name: RAY_worker_niceness, value: "0"}
                 - {name: VLLM_NO_USAGE_STATS, value: "1"}
                 - {name: RAY_AUTH_MODE, value: token}
@@ -284,6 +286,7 @@ spec:
                   - {name: VLLM_CACHE_ROOT, value: /cache/vllm}
                   - {name: RAY_gcs_rpc_server_reconnect_timeout_s, value: "600"}
                   - {name: HF_HUB_DISABLE_TELEMETRY, value: "1"}
+                  - {name: RAY_SERVE_CONTROL_LOOP_INTERVAL_S, value: "0.5"}
                   - {name: RAY_SERVE_FORCE_STOP_UNHEALTHY_REPLICAS, value: "1"}
                   - {name: RAY_SERVE_FREEZE_GC_ON_STARTUP, value: "1"}
                   - {name: RAY_SERVE_HANDLE_AUTOSCALING_METRIC_PUSH_INTERVAL_S, value: "2"}
@@ -294,6 +297,7 @@ spec:
                   - {name: RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD, value: "0"}
                   - {name: RAY_SERVE_USE_GRPC_BY_DEFAULT, value: "1"}
                   - {name: RAY_USAGE_STATS_ENABLED, value: "0"}
+                  - {name: RAY_raylet_report_resources_period_milliseconds, value: "500"}
                   - {name: RAY_worker_niceness, value: "0"}
                   - {name: VLLM_NO_USAGE_STATS, value: "1"}
                   - {name: RAY_AUTH_MODE, value: token}
@@ -359,6 +363,7 @@ spec:
                   - {name: VLLM_CACHE_ROOT, value: /cache/vllm}
                   - {name: RAY_gcs_rpc_server_reconnect_timeout_s, value: "600"}
                   - {name: HF_HUB_DISABLE_TELEMETRY, value: "1"}
+                  - {name: RAY_SERVE_CONTROL_LOOP_INTERVAL_S, value: "0.5"}
                   - {name: RAY_SERVE_FORCE_STOP_UNHEALTHY_REPLICAS, value: "1"}
                   - {name: RAY_SERVE_FREEZE_GC_ON_STARTUP, value: "1"}
                   - {name: RAY_SERVE_HANDLE_AUTOSCALING_METRIC_PUSH_INTERVAL_S, value: "2"}
@@ -369,6 +374,7 @@ spec:
                   - {name: RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD, value: "0"}
                   - {name: RAY_SERVE_USE_GRPC_BY_DEFAULT, value: "1"}
                   - {name: RAY_USAGE_STATS_ENABLED, value: "0"}
+                  - {name: RAY_raylet_report_resources_period_milliseconds, value: "500"}
                   - {name: RAY_worker_niceness, value: "0"}
                   - {name: VLLM_NO_USAGE_STATS, value: "1"}
                   - {name: RAY_AUTH_MODE, value: token}

@@ -1,74 +1,75 @@
 """The CPU that Callgate and vLLM's two front ends take for the same replies, in alternating runs.
 
-Every process counts: all of Callgate's, and each front end with the mock of its engine core.
+Every process counts: all of Callgate's and Valkey, and each front end with the mock of its engine core.
 """
 
 import argparse
 import json
-import os
 import statistics
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
-from callgate_deployments.local.environment import free_ports
+from matplotlib.figure import Figure
 
-HERE = Path(__file__).parent
-UNITS = {"chat": "cpu_us_per_token", "write": "cpu_us_per_token", "agent": "cpu_ms_per_request"}
-Figures = dict[str, float]
+from benchmarks.replayed import KEY, PEER, WITH_THIS_PYTHON, replayed
 
-
-def output(*command: object) -> str:
-    environment = os.environ | {"PYTHON": sys.executable}
-    return subprocess.run(
-        list(map(str, command)), env=environment, check=True, stdout=subprocess.PIPE, text=True
-    ).stdout
+SERVERS = {"callgate": "Callgate", "tenants": "Callgate with tenants", "rust": "vllm-rs", "python": "vLLM Python"}
+WORKLOADS = {
+    "chat": ("cpu_us_per_token", "µs a token"),
+    "write": ("cpu_us_per_token", "µs a token"),
+    "agent": ("cpu_ms_per_request", "ms a request"),
+}
 
 
-def figures(lines: str) -> Figures:
-    return {row["workload"]: row[UNITS[row["workload"]]] for row in map(json.loads, lines.splitlines())}
+def measure(*command):
+    environment = WITH_THIS_PYTHON | {"API_KEY": KEY}
+    lines = subprocess.check_output(list(map(str, command)), env=environment, text=True).splitlines()
+    return {row["workload"]: row[WORKLOADS[row["workload"]][0]] for row in map(json.loads, lines)}
 
 
-def run_callgate() -> Figures:
-    [port] = free_ports(1)
-    with tempfile.TemporaryDirectory() as folder:
-        script = Path(folder, "script.jsonl")
-        script.write_text(output(sys.executable, HERE / "load.py", "script"))
-        output(HERE / "peer.sh", "model", folder)
-        flags = ["--port", str(port), "--served-model-name", "peer", "--engine", "replay", "--replay", str(script)]
-        command = [sys.executable, "-m", "callgate", "serve", folder, *flags]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-            try:
-                assert server.stdout
-                if not any("is serving at" in line for line in server.stdout):
-                    raise SystemExit("Callgate did not start")
-                return figures(output(sys.executable, HERE / "load.py", "run", port, "peer", server.pid))
-            finally:
-                server.terminate()
-
-
-def run(server: str) -> Figures:
-    result = run_callgate() if server == "callgate" else figures(output(HERE / "peer.sh", server, 18_400))
+def run(server):
+    if server in ("rust", "python"):
+        result = measure(PEER, server, 18_400)
+    else:
+        with replayed(tenants=server == "tenants") as own:
+            result = measure(sys.executable, PEER.with_name("load.py"), "run", own.port, "peer", *own.pids)
     print(server, result, file=sys.stderr)
     return result
 
 
-def main() -> None:
+def print_table(figures):
+    """`figures` has the runs of each server and workload."""
+    print("| Server |", " | ".join(f"`{name}`, {unit}" for name, (_, unit) in WORKLOADS.items()), "| To `vllm-rs` |")
+    print("| --- " * 5 + "|")
+    for server, runs in figures.items():
+        cells = [f"{statistics.median(each):.1f} ({min(each):.1f} to {max(each):.1f})" for each in runs.values()]
+        ratios = [statistics.median(runs[name]) / statistics.median(figures["rust"][name]) for name in WORKLOADS]
+        print("|", " | ".join([SERVERS[server], *cells, ", ".join(f"{ratio:.2f}" for ratio in ratios)]), "|")
+
+
+def plot(figures, path):
+    figure = Figure(figsize=(10, 2), layout="constrained")
+    for axes, (name, (_, unit)) in zip(figure.subplots(1, 3, sharey=True), WORKLOADS.items(), strict=True):
+        medians = [statistics.median(runs[name]) for runs in figures.values()]
+        colours = ["grey" if server in ("rust", "python") else "tab:blue" for server in figures]
+        axes.bar_label(axes.barh([SERVERS[each] for each in figures], medians, color=colours), fmt="%.0f", padding=2)
+        axes.set(title=f"{name}: CPU {unit}", xlim=(0, 1.15 * max(medians)), ylim=(len(medians) - 0.5, -0.5))
+    figure.savefig(path)
+
+
+def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--peers", nargs="*", choices=["python", "rust"], default=["python", "rust"])
+    parser.add_argument("--without", nargs="+", choices=["tenants", "python"], default=[])
+    parser.add_argument("--plot", type=Path, metavar="FILE")
     options = parser.parse_args()
-    servers = ["callgate", *options.peers]
+    servers = [server for server in SERVERS if server not in options.without]
     rounds = [{server: run(server) for server in servers} for _ in range(options.runs)]
-    columns = ["workload", *servers, *(f"callgate / {peer}" for peer in options.peers)]
-    print("|", " | ".join(columns), "|\n|" + " --- |" * len(columns))
-    for workload, unit in UNITS.items():
-        runs = [[each[server][workload] for each in rounds] for server in servers]
-        medians = list(map(statistics.median, runs))
-        cells = [f"{statistics.median(each):.1f} ({min(each):.1f} to {max(each):.1f})" for each in runs]
-        ratios = [f"{medians[0] / peer:.2f}" for peer in medians[1:]]
-        print("|", " | ".join([f"{workload}, {unit}", *cells, *ratios]), "|")
+    figures = {server: {name: [each[server][name] for each in rounds] for name in WORKLOADS} for server in servers}
+    print_table(figures)
+    if options.plot:
+        plot(figures, options.plot)
 
 
 if __name__ == "__main__":

@@ -22,6 +22,9 @@ FAST_PATH = {
     "RAY_worker_niceness": "0",
 }
 ANY_CLUSTER = FAST_PATH | {
+    # These halve what an idle cluster uses.
+    "RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "0.5",
+    "RAY_raylet_report_resources_period_milliseconds": "500",
     "RAY_SERVE_HANDLE_AUTOSCALING_METRIC_PUSH_INTERVAL_S": "2",
     "RAY_SERVE_REPLICA_AUTOSCALING_METRIC_PUSH_INTERVAL_S": "2",
     "RAY_SERVE_FORCE_STOP_UNHEALTHY_REPLICAS": "1",  # Or a frozen one keeps its GPU for the whole drain time.

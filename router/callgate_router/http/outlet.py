@@ -5,7 +5,7 @@ from typing import Protocol
 
 from starlette.types import Scope, Send
 
-TRANSPORT = "callgate.transport"  # In a scope's state, if the server lets a stream's chunks go straight to it.
+DIRECT = "callgate.direct"  # In a scope's state: a transport and `Chunks`, if the server lets streams go past ASGI.
 
 
 class Outlet(Protocol):
@@ -22,15 +22,39 @@ class Outlet(Protocol):
 
 def open_outlet(scope: Scope, send: Send) -> Outlet:
     """The response must have been started."""
-    transport = scope.get("state", {}).get(TRANSPORT)
-    return _Direct(transport, send) if transport else _Sent(send)
+    direct = scope.get("state", {}).get(DIRECT)
+    return _Direct(send, *direct) if direct else _Sent(send)
+
+
+class Chunks:
+    """What a server's streams write in one turn of the event loop. It leaves at the end, in one write for each."""
+
+    def __init__(self) -> None:
+        self._due: dict[asyncio.Transport, list[bytes]] = {}
+
+    def add(self, transport: asyncio.Transport, data: bytes) -> None:
+        if not self._due:
+            asyncio.get_running_loop().call_soon(self.flush)
+        if data:
+            self._due.setdefault(transport, []).append(data)
+
+    def flush(self) -> None:
+        due, self._due = self._due, {}
+        for transport, pieces in due.items():
+            if not transport.is_closing():
+                data = b"".join(pieces)
+                transport.write(b"%x\r\n%b\r\n" % (len(data), data))
+
+    def take(self, transport: asyncio.Transport) -> bytes:
+        return b"".join(self._due.pop(transport, ()))
 
 
 class _Direct:
-    """No task wakes for a token. uvloop joins what is written in one turn of its loop."""
+    """No task wakes for a token."""
 
-    def __init__(self, transport: asyncio.Transport, send: Send) -> None:
+    def __init__(self, send: Send, transport: asyncio.Transport, chunks: Chunks) -> None:
         self._transport = transport
+        self._chunks = chunks
         self._send = send
 
     @property
@@ -38,11 +62,10 @@ class _Direct:
         return self._transport.get_write_buffer_size()
 
     def write(self, data: bytes) -> None:
-        if data and not self._transport.is_closing():
-            self._transport.write(b"%x\r\n%b\r\n" % (len(data), data))
+        self._chunks.add(self._transport, data)
 
     async def close(self, last: bytes) -> None:
-        await self._send({"type": "http.response.body", "body": last})
+        await self._send({"type": "http.response.body", "body": self._chunks.take(self._transport) + last})
 
     def abort(self) -> None:
         self._transport.abort()

@@ -4,6 +4,7 @@ import asyncio
 import os
 import socket
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 
 import uvicorn
@@ -11,7 +12,7 @@ from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from callgate_router.config.schema import Listen
-from callgate_router.http.outlet import TRANSPORT
+from callgate_router.http.outlet import DIRECT, Chunks
 
 HEAD_TIMEOUT_S = 30
 MAX_HEAD_BYTES = 2**20
@@ -21,6 +22,10 @@ _MAX_AGE_S = 300  # Clients then connect anew, and so reach routers that have be
 
 class _Protocol(HttpToolsProtocol):
     """Bounds a request's head, which comes before any key and so before any tenant's limits."""
+
+    def __init__(self, chunks: Chunks, **options: Any) -> None:
+        super().__init__(**options)
+        self._chunks = chunks
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
@@ -49,7 +54,7 @@ class _Protocol(HttpToolsProtocol):
             self.headers.append((b"x-request-id", id := os.urandom(16).hex().encode()))
         super().on_headers_complete()
         self.cycle.default_headers = [*self.cycle.default_headers, (b"x-request-id", id)]  # As Serve's proxy does.
-        self.scope["state"][TRANSPORT] = self.transport
+        self.scope["state"][DIRECT] = (self.transport, self._chunks)
 
     def on_message_complete(self) -> None:
         self._head_bytes = 0
@@ -72,7 +77,7 @@ class HttpServer:
     def __init__(self, app: ASGIApp, listen: Listen) -> None:
         config = uvicorn.Config(
             app,
-            http=_Protocol,
+            http=partial(_Protocol, Chunks()),  # type: ignore[arg-type]
             ws="none",
             log_config=None,
             access_log=False,

@@ -1,0 +1,112 @@
+"""Latency, memory, idle CPU and start-up, and the cost of a token as streams and replicas are added."""
+
+import asyncio
+import statistics
+import sys
+import time
+from contextlib import AsyncExitStack
+from functools import partial
+
+import psutil
+
+from benchmarks.frontend.load import ANSWER, Client, cpu_seconds, measure, new_session, prose, user
+from benchmarks.replayed import replayed
+
+STEP_S = 0.02
+MOST_STREAMS = 2560
+
+
+def request(session, server, number, **fields):
+    body = {"messages": [user(f"{prose((time.time(), number), 340)} #chat")], "stream": True, **fields}
+    return session.post(f"{server.url}/v1/chat/completions", json=body, raise_for_status=True)
+
+
+async def arrivals(session, server, number, **fields):
+    """The seconds from asking to each token."""
+    start, times = time.monotonic(), []
+    async with request(session, server, number, **fields) as response:
+        async for data in response.content.iter_any():
+            times += [time.monotonic() - start] * (data.count(b'"content":') - data.count(b'"content":""'))
+    return times
+
+
+async def first_token_ms(server):
+    """An idle replay engine gives its first token at once, so all of this time is added."""
+    times = []
+    async with new_session() as session:
+        for number in range(50):
+            times.append((await arrivals(session, server, number, max_tokens=1))[0])
+            await asyncio.sleep(0.1)
+    return 1000 * statistics.median(times)
+
+
+async def delay_ms(server):
+    """The 99th percentile of how much later than its stream's promptest a token comes, by the engine's clock."""
+
+    async def client(place):
+        await asyncio.sleep(place / 64)  # So that requests come and go all the time.
+        for _ in range(3):
+            times = await arrivals(session, server, place)
+            offsets = [at - step * STEP_S for step, at in enumerate(times)]
+            best = min(offsets)
+            delays.extend(offset - best for offset in offsets)
+
+    delays = []
+    async with new_session() as session:
+        await asyncio.gather(*map(client, range(256)))
+    return 1000 * statistics.quantiles(delays, n=100)[-1]
+
+
+def idle_cores(server):
+    before = cpu_seconds(server.pids)
+    time.sleep(15)
+    return (cpu_seconds(server.pids) - before) / 15
+
+
+async def token_us(server, streams, idle):
+    async def chat(client):
+        prompts = [f"{prose((time.time(), number), 340)} #chat" for number in range(streams)]
+        await asyncio.gather(*(client.ask(ANSWER, messages=[user(prompt)]) for prompt in prompts))
+
+    runs = []
+    for _ in range(3):
+        async with new_session() as session:
+            runs.append(await measure(chat, Client(session, server.port, "peer"), server.pids, idle))
+    return statistics.median(each["cpu_us_per_token"] for each in runs)
+
+
+async def stream_kb(server):
+    def memory():
+        return sum(each.memory_full_info().uss for each in psutil.Process(server.process.pid).children(recursive=True))
+
+    async with new_session() as session, AsyncExitStack() as streams:
+        await arrivals(session, server, -1, max_tokens=1)
+        before = memory()
+        for number in range(MOST_STREAMS):
+            await streams.enter_async_context(request(session, server, number))
+        await asyncio.sleep(3)
+        return (memory() - before) / MOST_STREAMS / 1000
+
+
+def rows():
+    serve = partial(replayed, max_running_requests=MOST_STREAMS)
+    with serve() as server:
+        yield "Start-up, s", server.start_up_s
+        yield "Time to first token, ms", asyncio.run(first_token_ms(server))
+        yield "Idle CPU, % of a core", 100 * (idle := idle_cores(server))
+        yield "p99 delay of a token at 256 streams, ms", asyncio.run(delay_ms(server))
+        for streams in (64, 256, MOST_STREAMS):
+            yield f"µs a token at {streams} streams", asyncio.run(token_us(server, streams, idle))
+    with serve(replicas=8) as server:
+        time.sleep(30)  # It is healthy with the first replica.
+        idle = idle_cores(server)
+        for streams in (256, 512, MOST_STREAMS):
+            yield f"µs a token at {streams} streams, 8 replicas", asyncio.run(token_us(server, streams, idle))
+    with serve(replay_step_ms=1000) as server:
+        yield "Memory for an open stream, with its prompt, KB", asyncio.run(stream_kb(server))
+
+
+if __name__ == "__main__":
+    print("| Figure | Value |\n| --- | --- |")
+    for name, value in rows():
+        print(f"| {name} | {value:.1f} |", file=sys.__stdout__, flush=True)
