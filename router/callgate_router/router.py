@@ -1,6 +1,7 @@
 """The router apart from HTTP: it finds a tenant's model and starts the reply."""
 
 import asyncio
+import logging
 import os
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -22,6 +23,8 @@ from callgate_router.tenants.directory import Directory
 from callgate_router.tenants.tenant import Tenant
 from callgate_router.ticket import Ticket
 
+logger = logging.getLogger(__name__)
+
 T = TypeVar("T")
 _THREADS, _THREADS_PER_TENANT = 32, 3
 _LARGE_BODY = 2**19
@@ -33,6 +36,8 @@ class Router:
         self.is_stopping = False
         self.directory = Directory(config)
         self.store = Store(config.store or os.environ.get("CALLGATE_STORE"), os.environ.get("CALLGATE_STORE_PASSWORD"))
+        if config.router.replicas.max > 1 and not self.store.exists:
+            logger.warning("There is no `store`, so each router has limits and stored responses of its own.")
         self.books = Books(config, self.directory, self.store)
         self.archive = Archive(self.store, config.stored_responses)
         self._models = {name: model for model in models for name in model.config.names}
