@@ -40,6 +40,7 @@ class Conversation(Struct, frozen=True):
     template_arguments: dict[str, Any] = {}
     add_generation_prompt: bool = True
     continue_final_message: bool = False
+    may_regroup: bool = False  # Whether turns may be joined or split for a template that cannot show them as they are.
     schema_params: tuple[str, ...] = ()  # Where the body had each tool's schema, if not where Chat Completions has.
 
 

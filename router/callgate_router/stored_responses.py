@@ -26,7 +26,7 @@ async def respond(router: Router, caller: Caller, raw: bytes) -> Exchange:
 
     def translate() -> Exchange:
         items = [*(read_record(earlier).history if earlier else ()), *body.items(referred)]
-        toolbox = body.toolbox()
+        toolbox = body.toolbox(items)
         wire = ResponsesWire(body, body.model or name, toolbox)
         keep = None if body.store is False else partial(_keep, router, tenant, items, wire)
         return Exchange(router.reply(body.request(items, toolbox), caller), wire, keep)

@@ -13,6 +13,7 @@ SCRIPT = {
     "#broken": '<tool_call>\n{"name": "get_weather", "arguments": {"city": Paris}}\n</tool_call>',
     "#think": "<think>\nRain, maybe.\n</think>\n\nLet me look.\n" + hermes("get_weather", city="Paris"),
     "#patch": hermes("apply_patch", input='*** Begin Patch\n+print("é\\")\n*** End Patch'),
+    "#search": hermes("tool_search", query="sky"),
     "#inside": " so no.</think>Hi",
     "#long": "word " * 3000,
 }

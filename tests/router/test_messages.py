@@ -196,3 +196,10 @@ def test_a_silent_stream_gets_pings_and_a_failure_is_an_event(replayed, monkeypa
         assert "ping" in [each["type"] for each in events(server, "#hello", max_tokens=2)[1:]]
     with router(replayed, make_engine=Dying) as server:
         assert events(server, "Hi")[-1]["error"] == {"type": "overloaded_error", "message": "The engine died."}
+
+
+def test_input_that_is_not_json_does_not_pass_for_none(server):
+    message = server.anthropic.messages.create(
+        model="m", max_tokens=99, messages=user("#broken"), tools=ANTHROPIC_TOOLS
+    )
+    assert [block.input["INVALID_JSON"][:15] for block in message.content] == ['{"city": Paris}']

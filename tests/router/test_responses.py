@@ -57,9 +57,10 @@ def test_a_stream_has_its_events_in_order_and_of_the_sdks_types(server):
     assert 4 <= usage["output_tokens_details"]["reasoning_tokens"] <= 10
 
 
-@pytest.mark.parametrize(("match", "limit", "status"), [("#two", 20, "incomplete"), ("#broken", 99, "completed")])
-def test_a_call_that_is_not_whole_is_never_done(server, match, limit, status):
-    asked = {"tools": RESPONSES_TOOLS, "max_output_tokens": limit}
+@pytest.mark.parametrize(("match", "limit", "status"), [("#two", 20, "incomplete"), ("#call", 99, "completed")])
+def test_a_call_that_is_cut_or_breaks_its_strict_schema_is_never_done(server, match, limit, status):
+    schema = {"type": "object", "properties": {"city": {"type": "integer"}}}
+    asked = {"tools": [WEATHER | {"strict": True, "parameters": schema}], "max_output_tokens": limit}
     found = events(server, match, **asked)
     for response in (found[-1]["response"], post(server, match, **asked).json()):
         assert (response["status"], response["output"][-1]["status"]) == (status, "incomplete")
@@ -185,3 +186,23 @@ def test_a_failure_ends_the_stream_with_no_item_done(replayed):
         found = events(server, "Hi")
     assert (found[-1]["type"], found[-1]["response"]["error"]["code"]) == ("response.failed", "server_error")
     assert done(found) == []
+
+
+def test_a_call_that_no_client_can_read_is_done_so_that_the_model_hears_of_it(server):
+    [function] = done(events(server, "#broken", tools=RESPONSES_TOOLS))
+    assert (function["status"], function["arguments"][:15]) == ("incomplete", '{"city": Paris}')
+    [custom] = done(events(server, "#broken", tools=[PATCH | {"name": "get_weather"}]))
+    assert (custom["status"], custom["input"][:15]) == ("incomplete", '{"city": Paris}')
+
+
+def test_a_clients_search_for_tools_is_a_call_and_its_result_loads_them(watched):
+    server, engine = watched
+    search = {"type": "tool_search", "execution": "client", "description": "Find tools.", "parameters": {}}
+    [call] = done(events(server, "#search", tools=[search]))
+    assert (call["type"], call["execution"], call["arguments"]) == ("tool_search_call", "client", {"query": "sky"})
+    found = {"type": "tool_search_output", "call_id": call["call_id"], "tools": [group("sky", WEATHER)]}
+    first = post(server, [*user("Go"), call, found, found, *user("#call")], tools=[search]).json()
+    assert (first["output"][0]["namespace"], first["output"][0]["name"]) == ("sky", "get_weather")
+    assert '{"name": "tool_search", "arguments": {"query": "sky"}}' in engine.prompt
+    post(server, "#hello", previous_response_id=first["id"], tools=[search])
+    assert engine.prompt.count("(In sky.) Run get_weather.") == 1

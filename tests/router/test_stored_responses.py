@@ -108,3 +108,12 @@ def test_a_record_of_version_1_is_read_and_a_later_one_is_refused():
     assert read_record(record).history == [Item("message", "Hi", "user"), call]
     with pytest.raises(RequestError, match="later release"):
         read_record(b'{"version":2}')
+
+
+@pytest.mark.parametrize("shared", WAYS)
+def test_deleting_gives_the_room_back(replayed, shared):
+    with routers(replayed, shared, mb_per_tenant=0.004) as (first, second, *_):
+        lasting = first.create(input="#hello")
+        for _ in range(10):
+            first.delete(first.create(input="#hello").id)
+        assert is_kept(second, lasting)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from callgate_parsers.bodies.python_call import PythonCall
 from callgate_parsers.derive.calls import candidates, distinct
 from callgate_parsers.derive.needs import find_conventions
-from callgate_parsers.derive.probes import ANSWER, FIRST, QUESTION, RESULT, Prober, Reply
+from callgate_parsers.derive.probes import ANSWER, FIRST, QUESTION, RESULT, SECOND, Prober, Reply
 from callgate_parsers.derive.proof import ONE_CALL, Trial, trials
 from callgate_parsers.derive.turns import Turns
 from callgate_parsers.format import Format, FormatError
@@ -34,6 +34,10 @@ class Study:
         result = self.conventions.message("tool", RESULT) | {"tool_call_id": FIRST.id, "name": FIRST.name}
         with_result = prober.render([prober.message(call), result], call.tools, generation_prompt=True)
         self.shows_results = RESULT in with_result
+        both = Reply(calls=(FIRST, SECOND))
+        written = prober.render([prober.message(both)], both.tools).rpartition(QUESTION)[2]
+        alone = prober.render([prober.message(Reply(calls=(FIRST,)))], both.tools).rpartition(QUESTION)[2]
+        self.shows_one_call_only = self.shows_calls and written.count(SECOND.name) <= alone.count(SECOND.name)
         self.plain_chat = prober.render(
             [prober.message(Reply(ANSWER)), prober.conventions.message("user", RESULT)], None
         )

@@ -2,7 +2,8 @@
 
 from typing import Any, Protocol
 
-from msgspec.json import encode
+from msgspec import DecodeError, Raw
+from msgspec.json import decode, encode
 
 from callgate_router.errors import RequestError
 from callgate_router.events import ReplyEvent, Usage
@@ -40,3 +41,11 @@ class Wire(Protocol):
 
     def failure(self, error: RequestError) -> bytes:
         """The end of a stream that failed."""
+
+
+def is_an_object(arguments: str) -> bool:
+    try:
+        decode(arguments, type=dict[str, Raw])
+    except (DecodeError, RecursionError):
+        return False
+    return True

@@ -34,6 +34,35 @@ def joined(*turns: Turn) -> str:
     return "\n\n".join(turn.content for turn in turns if turn.content)
 
 
+def with_results_in_order(turns: list[Turn]) -> list[Turn]:
+    """That of their calls. Most templates write no ids, so the model can pair them only by their order."""
+    ordered: list[Turn] = []
+    for are_results, run in groupby(turns, lambda turn: turn.role == "tool"):
+        calls = ordered[-1].calls if are_results and ordered else ()
+        places = {call.id: place for place, call in enumerate(calls)}
+        if 1 < len(places) == len(calls):
+            ordered += sorted(run, key=lambda result: places.get(result.call_id or "", len(places)))
+        else:
+            ordered += run
+    return ordered
+
+
+def with_single_calls(turns: list[Turn]) -> list[Turn]:
+    """Each of a turn's calls in a turn of its own, followed by its result."""
+    single: list[Turn] = []
+    waiting: list[PastCall] = []
+    for turn in turns:
+        if turn.role != "tool":
+            single += [Turn("assistant", calls=(call,)) for call in reversed(waiting)]
+            waiting = list(turn.calls[:0:-1])
+            single.append(replace(turn, calls=turn.calls[:1]))
+            continue
+        if waiting and single[-1].role == "tool":
+            single.append(Turn("assistant", calls=(waiting.pop(),)))
+        single.append(turn)
+    return single + [Turn("assistant", calls=(call,)) for call in reversed(waiting)]
+
+
 def with_short_ids(turns: list[Turn]) -> list[Turn]:
     """Nine letters and digits. An id maps to the same one on every turn."""
     return _with_ids(turns, lambda call, index, repeat: _short(f"{call.id}#{repeat}" if repeat else call.id))

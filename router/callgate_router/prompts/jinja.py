@@ -37,7 +37,7 @@ class Renderer:
             return self._text(replace(conversation, thinking=Thinking(thinking.on)))  # Some know only a few efforts.
 
     def _text(self, conversation: Conversation) -> str:
-        turns = self._writer.turns(conversation.turns)
+        turns = self._writer.turns(conversation.turns, conversation.may_regroup)
         if not conversation.continue_final_message:
             return self._first_accepted(replace(conversation, turns=turns))
         turns = [*turns[:-1], replace(turns[-1], content=turns[-1].content + _CONTINUE_HERE)]
@@ -50,7 +50,8 @@ class Renderer:
         arguments = self._arguments(conversation)
         tools = [self._guard.json(tool) for tool in conversation.tools] or None
         refusal = None
-        for wording in wordings(Wording(conversation.turns, self._writer.strangers(conversation.turns), tools)):
+        first = Wording(conversation.turns, self._writer.strangers(conversation.turns), tools)
+        for wording in wordings(first, conversation.may_regroup):
             messages = self._writer.messages(wording.turns, wording.strangers)
             try:
                 return self._template.render(messages, wording.tools, conversation.add_generation_prompt, arguments)

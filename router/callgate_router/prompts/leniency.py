@@ -16,17 +16,18 @@ class Wording(NamedTuple):
     tools: list[Json] | None
 
 
-def wordings(first: Wording) -> Iterator[Wording]:
+def wordings(first: Wording, may_regroup: bool) -> Iterator[Wording]:
     """The conversation as it came, and then with more and more changes, each also with its tools filled in."""
-    for wording in _changed_turns(first):
+    for wording in _changed_turns(first, may_regroup):
         yield wording
         if (filled := _with_whole_tools(wording)) != wording:
             yield filled
 
 
-def _changed_turns(wording: Wording) -> Iterator[Wording]:
+def _changed_turns(wording: Wording, may_regroup: bool) -> Iterator[Wording]:
     yield wording
-    for change in (_with_one_text_beside_calls, _with_strangers_merged, _without_silence, _without_system):
+    regrouping = [_with_users_merged] if may_regroup else []
+    for change in (_with_one_text_beside_calls, _with_strangers_merged, _without_silence, *regrouping, _without_system):
         if (changed := change(wording)) != wording:
             yield (wording := changed)
 
@@ -74,6 +75,12 @@ def _without_silence(wording: Wording) -> Wording:
             turns.append(turn)
     users = {place for place in after_silence if place < len(turns) and turns[place].role == "user"}
     return _with_strangers_merged(Wording(turns, users, wording.tools))
+
+
+def _with_users_merged(wording: Wording) -> Wording:
+    """Agents send their context as a turn of its own, and reminders after a result."""
+    places = {place for place, turn in enumerate(wording.turns) if turn.role == "user"}
+    return _with_strangers_merged(wording._replace(strangers=places))
 
 
 def _without_system(wording: Wording) -> Wording:

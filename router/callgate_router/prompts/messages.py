@@ -36,10 +36,12 @@ class MessageWriter:
         paired = reasoning and not format.envelope.lead
         self._reasoning_markers = TAG.findall(reasoning.start + reasoning.end) if reasoning and paired else []
 
-    def turns(self, turns: list[Turn]) -> list[Turn]:
-        """The turns with the roles and ids that the template knows."""
+    def turns(self, turns: list[Turn], may_regroup: bool) -> list[Turn]:
+        """The turns with the roles, order and ids that the template knows."""
         conventions = self._conventions
-        turns = history.with_one_opening(turns, conventions.knows_developer)
+        turns = history.with_results_in_order(history.with_one_opening(turns, conventions.knows_developer))
+        if may_regroup and self._study.shows_one_call_only:
+            turns = history.with_single_calls(turns)
         if conventions.ids.startswith("named"):
             return history.with_named_ids(turns, conventions.ids == "named_in_turn")
         return history.with_short_ids(turns) if self._short_ids else turns

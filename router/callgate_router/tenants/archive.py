@@ -28,7 +28,15 @@ redis.call('PEXPIRE', KEYS[2], ttl)
 redis.call('SET', KEYS[3], total, 'PX', ttl)
 """
 _GET = "return redis.call('GET', KEYS[1])"
-_DELETE = "return redis.call('DEL', KEYS[1])"
+_DELETE = """
+local size = redis.call('STRLEN', KEYS[1])
+if size > 0 and redis.call('LREM', KEYS[2], -1, size .. ' ' .. KEYS[1]) > 0 then redis.call('DECRBY', KEYS[3], size) end
+return redis.call('DEL', KEYS[1])
+"""
+
+
+def _keys(id: str) -> list[str]:
+    return [f"record:{id}", "records", "record-bytes"]
 
 
 class Archive:
@@ -45,22 +53,21 @@ class Archive:
         if len(record) > self._budget:
             return
         try:
-            names = [f"record:{id}", "records", "record-bytes"]
-            await self._store.call(_PUT, tenant, names, record, self._budget, self._ttl_ms)
+            await self._store.call(_PUT, tenant, _keys(id), record, self._budget, self._ttl_ms)
         except NoStore:
             self._local[tenant][id] = record
 
     async def get(self, tenant: str, id: str) -> bytes | None:
         record: bytes | None = self._local[tenant].get(id)
         with suppress(NoStore):
-            return record or await self._store.call(_GET, tenant, [f"record:{id}"])
+            return record or await self._store.call(_GET, tenant, _keys(id))
         self._check_store(bool(record))
         return record
 
     async def delete(self, tenant: str, id: str) -> bool:
         found = self._local[tenant].pop(id, None) is not None
         with suppress(NoStore):
-            return found or bool(await self._store.call(_DELETE, tenant, [f"record:{id}"]))
+            return found or bool(await self._store.call(_DELETE, tenant, _keys(id)))
         self._check_store(found)
         return found
 

@@ -70,14 +70,15 @@ class CountBody(SamplingFields, kw_only=True):
         return Conversation(
             turns,
             [function_tool(tool.name, tool.description, tool.input_schema, tool.strict) for tool in tools.values()],
-            _MODES[choice.type],
-            tuple(named),
-            not (choice.disable_parallel_tool_use or named),
-            self._thinking(),
-            self.chat_template_kwargs or {},
-            not continues,
-            continues,
-            tuple(tools),
+            tool_choice=_MODES[choice.type],
+            allowed_tools=tuple(named),
+            parallel_calls=not (choice.disable_parallel_tool_use or named),
+            thinking=self._thinking(),
+            template_arguments=self.chat_template_kwargs or {},
+            add_generation_prompt=not continues,
+            continue_final_message=continues,
+            may_regroup=True,
+            schema_params=tuple(tools),
         )
 
     def _thinking(self) -> Thinking | None:

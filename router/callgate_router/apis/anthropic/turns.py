@@ -59,7 +59,14 @@ def _system(blocks: list[Placed]) -> list[Turn]:
 
 def _user(blocks: list[Placed]) -> list[Turn]:
     results = [_result(place, block) for place, block in blocks if block.type == "tool_result"]
-    texts = [_required_text(place, block) for place, block in blocks if block.type != "tool_result"]
+    texts = [
+        # Claude Code puts a file that a tool has read beside the result.
+        text_of([(block.type, _text(block))], place, True)
+        if results and block.type == "document"
+        else _required_text(place, block)
+        for place, block in blocks
+        if block.type != "tool_result"
+    ]
     return [*results, Turn("user", "\n".join(texts))] if texts or not results else results
 
 
@@ -97,6 +104,14 @@ def _text(block: Block) -> str | None:
             return block.tool_name
         case "document", {"type": "text", "data": str(data)}, _:
             return data
+        case "document", {"type": "content", "content": str(data)}, _:
+            return data
+        case "document", {"type": "content", "content": [*parts]}, _ if all(map(_is_text, parts)):
+            return "\n".join(part["text"] for part in parts)
         case "search_result", str(source), [*parts] if all(isinstance(part, dict) for part in parts):
             return "\n".join([source, *(str(part.get("text", "")) for part in parts)])
     return block.text
+
+
+def _is_text(part: object) -> bool:
+    return isinstance(part, dict) and isinstance(part.get("text"), str)

@@ -7,7 +7,7 @@ import msgspec
 
 from callgate_parsers.events import CallArguments, CallEnd, Reasoning, Text
 from callgate_router.apis.anthropic.errors import error_payload
-from callgate_router.apis.wire import Json, named_event
+from callgate_router.apis.wire import Json, is_an_object, named_event
 from callgate_router.errors import RequestError
 from callgate_router.events import Cached, CallOpened, Finish, ReplyEvent, Usage
 
@@ -38,6 +38,8 @@ class MessagesWire:
             text = "".join(each.text for each in parts if isinstance(each, Text | Reasoning | CallArguments))
             content.append(_block(first, text))
         assert isinstance(events[-1], Finish)
+        if events[-1].reason == "length" and content and type(content[-1].get("input")) is dict:
+            content[-1]["input"] = {}  # As at Anthropic, a call that was cut has no input.
         return msgspec.json.encode(self._head | {"content": content, "usage": _usage(usage)} | _stop(events[-1]))
 
     def refusal(self, error: RequestError) -> bytes:
@@ -106,13 +108,11 @@ def _block(first: ReplyEvent, text: str) -> Json:
     return {"type": "text", "text": text}
 
 
-def _input(arguments: str) -> msgspec.Raw:
-    """As the model wrote it. What is no JSON object cannot be sent, and is not repaired."""
-    try:
-        msgspec.json.decode(arguments, type=dict[str, msgspec.Raw])
-    except (msgspec.DecodeError, RecursionError):
-        arguments = "{}"
-    return msgspec.Raw(arguments.encode())
+def _input(arguments: str) -> msgspec.Raw | Json:
+    """As the model wrote it. What is no JSON object is not repaired, and must not pass for a call with no input."""
+    if is_an_object(arguments):
+        return msgspec.Raw(arguments.encode())
+    return {"INVALID_JSON": arguments} if arguments else {}
 
 
 def _piece(event: Text | Reasoning | CallArguments) -> Json:

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 
+from msgspec import Raw
+
 from callgate_router.apis.responses.custom_input import CustomInput
-from callgate_router.apis.responses.toolbox import Address
-from callgate_router.apis.wire import Json
+from callgate_router.apis.responses.toolbox import SEARCH, Address
+from callgate_router.apis.wire import Json, is_an_object
 
 
 class OutputItem:
@@ -98,6 +100,11 @@ class FunctionCallItem(OutputItem):
         if address.namespace:
             self._call["namespace"] = address.namespace
 
+    @property
+    def is_readable(self) -> bool:
+        """Whether a client could take its arguments for whole."""
+        return is_an_object("".join(self._pieces))
+
     def _ends(self, text: str) -> Iterator[Json]:
         return (event | {"name": self._call["name"]} for event in super()._ends(text))
 
@@ -112,11 +119,38 @@ class CustomCallItem(FunctionCallItem):
     def __init__(self, id: str, index: int, call_id: str, address: Address) -> None:
         super().__init__(id, index, call_id, address)
         self._input = CustomInput()
+        self._written: list[str] = []
+
+    @property
+    def is_readable(self) -> bool:
+        return is_an_object("".join(self._written))
 
     def add(self, text: str) -> Json | None:
+        self._written.append(text)
         return super().add(raw) if (raw := self._input.add(text)) else None
 
     def closed(self, status: str) -> Iterator[Json]:
-        if (rest := self._input.rest()) and (event := super().add(rest)):
+        if status == "incomplete":  # The beginning of an input could be run, and what the model wrote cannot.
+            self._pieces = self._written
+        elif (rest := self._input.rest()) and (event := super().add(rest)):
             yield event
         yield from super().closed(status)
+
+
+class SearchCallItem(FunctionCallItem):
+    """The API has no events for its pieces."""
+
+    kind, prefix = "tool_search_call", "tsc"
+
+    def add(self, text: str) -> None:
+        super().add(text)
+
+    def _ends(self, text: str) -> Iterator[Json]:
+        return iter(())
+
+    def _fields(self, text: str) -> Json:
+        arguments = Raw(text.encode()) if is_an_object(text) else {}
+        return {"type": self.kind, "call_id": self._call["call_id"], "execution": "client", "arguments": arguments}
+
+
+CALL_ITEMS = {"function": FunctionCallItem, "custom": CustomCallItem, SEARCH: SearchCallItem}

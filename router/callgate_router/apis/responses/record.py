@@ -3,7 +3,7 @@
 import msgspec
 from msgspec import Raw, Struct
 
-from callgate_router.apis.responses.items import CALLS, Item, read_item
+from callgate_router.apis.responses.items import Item, read_item
 from callgate_router.apis.wire import Json
 from callgate_router.errors import RequestError
 
@@ -31,9 +31,7 @@ class Record(Struct):
 
     @property
     def history(self) -> list[Item]:
-        """Without a call that was not done, which no result will answer."""
-        done = (each for each in self.output if each["type"] not in CALLS or each["status"] == "completed")
-        return [*self.input, *filter(None, (read_item(each, "output") for each in done))]
+        return [*self.input, *filter(None, (read_item(each, "output") for each in self.output))]
 
 
 def write_record(items: list[Item], response: Json) -> bytes:

@@ -74,15 +74,11 @@ class ResponsesBody(SamplingFields, kw_only=True):
         given = (referred[str(each.get("id"))] if kind_of(each) == "item_reference" else each for each in self.given)
         return [item for number, each in enumerate(given) if (item := read_item(each, f"input[{number}]"))]
 
-    def toolbox(self) -> Toolbox:
-        lists = {"tools": self.tools or []} | {
-            f"input[{number}].tools": convert(each.get("tools"), list[Json], f"input[{number}].tools")
-            for number, each in enumerate(self.given)
-            if each.get("type") == "additional_tools"
-        }
-        for place, tools in lists.items():
-            check_nesting(tools, place)
-        return Toolbox([(f"{place}[{at}]", tool) for place, tools in lists.items() for at, tool in enumerate(tools)])
+    def toolbox(self, items: list[Item]) -> Toolbox:
+        check_nesting(self.tools, "tools")
+        return Toolbox(
+            self.tools or [], {f"input[{at}].tools": item.tools for at, item in enumerate(items) if item.tools}
+        )
 
     def request(self, items: list[Item], toolbox: Toolbox) -> Request:
         """`items` begin with those of the previous response."""
@@ -99,11 +95,12 @@ class ResponsesBody(SamplingFields, kw_only=True):
         conversation = Conversation(
             turns,
             toolbox.functions,
-            mode,
-            tuple(allowed),
-            self.parallel_tool_calls is not False and not named,
-            Thinking(effort != "none", effort) if effort else None,
-            self.chat_template_kwargs or {},
+            tool_choice=mode,
+            allowed_tools=tuple(allowed),
+            parallel_calls=self.parallel_tool_calls is not False and not named,
+            thinking=Thinking(effort != "none", effort) if effort else None,
+            template_arguments=self.chat_template_kwargs or {},
+            may_regroup=True,
             schema_params=toolbox.schema_params,
         )
         return Request(

@@ -8,7 +8,7 @@ import msgspec
 
 from callgate_parsers.events import CallArguments, CallEnd, Reasoning, Text
 from callgate_router.apis.responses.output import (
-    CustomCallItem,
+    CALL_ITEMS,
     FunctionCallItem,
     MessageItem,
     OutputItem,
@@ -34,6 +34,7 @@ class ResponsesWire:
         self._toolbox = toolbox
         self._items: list[OutputItem] = []
         self._open: OutputItem | None = None
+        self._broken: FunctionCallItem | None = None  # Until it is known whether the token limit cut it.
         self._cut = False
         self._number = -1
 
@@ -76,14 +77,14 @@ class ResponsesWire:
                     yield delta
             elif type(event) is CallOpened:
                 address = self._toolbox.address(event.name)
-                call = CustomCallItem if address.custom else FunctionCallItem
-                yield from self._begin(call(*self._next_place(), event.id, address))
-            elif type(event) is CallEnd and self._open and not event.complete:
-                self._open.status, self._open = "incomplete", None  # Clients run every call that is done.
+                yield from self._begin(CALL_ITEMS[address.kind](*self._next_place(), event.id, address))
+            elif type(event) is CallEnd and isinstance(self._open, FunctionCallItem) and not event.complete:
+                self._open.status, self._broken, self._open = "incomplete", self._open, None
             elif type(event) is CallEnd:
                 yield from self._close("completed")
             elif type(event) is Finish:
                 self._cut = event.reason == "length"
+                self._broken = None if self._cut else self._broken
                 yield from self._close("incomplete" if self._cut else "completed")
 
     def _next_place(self) -> tuple[str, int]:
@@ -96,8 +97,12 @@ class ResponsesWire:
         yield from item.opened()
 
     def _close(self, status: str) -> Iterator[Json]:
-        item, self._open = self._open, None
-        return item.closed(status) if item else iter(())
+        """Clients run every call that is done. One that they cannot read is done too, so that they tell the model."""
+        item, broken, self._open, self._broken = self._open, self._broken, None, None
+        if broken and not broken.is_readable:
+            yield from broken.closed("incomplete")
+        if item:
+            yield from item.closed(status)
 
     def _end(self, usage: Usage) -> None:
         self.response |= {"output": [each.item for each in self._items], "usage": _usage(usage)}
