@@ -17,5 +17,6 @@ USER root
 # vLLM compiles kernels when it starts. CUDA's libraries come with torch, and the driver from the node.
 RUN apt-get update && apt-get install -y --no-install-recommends g++ && rm -rf /var/lib/apt/lists/*
 RUN --mount=target=/source pip install "/source[$EXTRAS]"
+RUN [ "$EXTRAS" != vllm ] || vllm download-kernels
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 USER 1000

@@ -22,7 +22,7 @@ spec:
               app.kubernetes.io/instance: "callgate"
     - ports: [{port: 8000}]
       from: []
-    - ports: [{port: 9400, endPort: 9463}]
+    - ports: [{port: 9399}, {port: 9400}]
       from: [{"namespaceSelector":{},"podSelector":{"matchLabels":{"app.kubernetes.io/name":"prometheus"}}}]
     - ports: [{port: 8265}]
       from: [{"namespaceSelector":{},"podSelector":{"matchExpressions":[{"key":"app.kubernetes.io/name","operator":"In","values":["kuberay-operator","kuberay"]}]}}]
@@ -136,6 +136,7 @@ spec:
     applications:
     - args:
         drain_timeout_s: 600
+        engines_metrics_port: 9399
         json_log: /proc/1/fd/2
         models:
         - engine: vllm
@@ -184,9 +185,9 @@ spec:
       template:
         metadata:
           labels:
-            app.kubernetes.io/part-of: callgate
-            app.kubernetes.io/instance: "callgate"
             app.kubernetes.io/component: head
+            app.kubernetes.io/instance: callgate
+            app.kubernetes.io/part-of: callgate
         spec:
           securityContext:
             runAsNonRoot: true
@@ -204,11 +205,10 @@ spec:
               securityContext:
                 allowPrivilegeEscalation: false
                 capabilities: {drop: [ALL]}
-              resources: {"limits":{"memory":"4Gi"},"requests":{"cpu":1,"memory":"4Gi"}}
+              resources: {"requests":{"cpu":1,"memory":"4Gi"}}
               env:
                 - {name: HF_HOME, value: /cache/huggingface}
                 - {name: VLLM_CACHE_ROOT, value: /cache/vllm}
-                - {name: RAY_gcs_rpc_server_reconnect_timeout_s, value: "600"}
                 - {name: HF_HUB_DISABLE_TELEMETRY, value: "1"}
                 - {name: RAY_SERVE_CONTROL_LOOP_INTERVAL_S, value: "0.5"}
                 - {name: RAY_SERVE_FORCE_STOP_UNHEALTHY_REPLICAS, value: "1"}
@@ -233,10 +233,6 @@ spec:
               startupProbe: {httpGet: {path: /api/healthz, port: 52365}, periodSeconds: 5, failureThreshold: 120}
               livenessProbe: {httpGet: {path: /api/healthz, port: 52365}, timeoutSeconds: 5, failureThreshold: 60}
               readinessProbe: {httpGet: {path: /api/healthz, port: 52365}, timeoutSeconds: 5, failureThreshold: 10}
-              lifecycle:
-                preStop:
-                  # When the whole cluster goes, the head must still tell the replicas to drain.
-                  exec: {command: [sleep, "30"]}
               volumeMounts:
                 - {name: shm, mountPath: /dev/shm}
                 - {name: tmp, mountPath: /tmp}
@@ -253,9 +249,9 @@ spec:
         template:
           metadata:
             labels:
-              app.kubernetes.io/part-of: callgate
-              app.kubernetes.io/instance: "callgate"
               app.kubernetes.io/component: router
+              app.kubernetes.io/instance: callgate
+              app.kubernetes.io/part-of: callgate
           spec:
             securityContext:
               runAsNonRoot: true
@@ -264,7 +260,7 @@ spec:
               fsGroup: 1000
               fsGroupChangePolicy: OnRootMismatch
               seccompProfile: {type: RuntimeDefault}
-            terminationGracePeriodSeconds: 660
+            terminationGracePeriodSeconds: 1560
             enableServiceLinks: false
             automountServiceAccountToken: false
             topologySpreadConstraints:
@@ -280,7 +276,7 @@ spec:
                 securityContext:
                   allowPrivilegeEscalation: false
                   capabilities: {drop: [ALL]}
-                resources: {"limits":{"memory":"4Gi"},"requests":{"cpu":1,"memory":"4Gi"}}
+                resources: {"requests":{"cpu":1,"memory":"4Gi"}}
                 env:
                   - {name: HF_HOME, value: /cache/huggingface}
                   - {name: VLLM_CACHE_ROOT, value: /cache/vllm}
@@ -308,13 +304,11 @@ spec:
                     valueFrom: {secretKeyRef: {name: "callgate-valkey", key: password}}
                 ports:
                   - {name: serve, containerPort: 8000}
-                  - {name: callgate-0, containerPort: 9400}
+                  - {name: callgate, containerPort: 9400}
                 startupProbe: {httpGet: {path: /api/healthz, port: 52365}, periodSeconds: 5, failureThreshold: 120}
                 livenessProbe: {httpGet: {path: /api/healthz, port: 52365}, timeoutSeconds: 5, failureThreshold: 60}
                 readinessProbe: {httpGet: {path: /health/router, port: serve}, periodSeconds: 2, timeoutSeconds: 4, failureThreshold: 2}
-                lifecycle:
-                  preStop:
-                    exec: {command: [python, -m, callgate_deployments.drain, "600"]}
+                lifecycle: {preStop: {exec: {command: [python, -m, callgate_deployments.drain, "1500"]}}}
                 volumeMounts:
                   - {name: shm, mountPath: /dev/shm}
                   - {name: tmp, mountPath: /tmp}
@@ -336,9 +330,9 @@ spec:
         template:
           metadata:
             labels:
-              app.kubernetes.io/part-of: callgate
-              app.kubernetes.io/instance: "callgate"
               app.kubernetes.io/component: engine
+              app.kubernetes.io/instance: callgate
+              app.kubernetes.io/part-of: callgate
           spec:
             securityContext:
               runAsNonRoot: true
@@ -347,7 +341,7 @@ spec:
               fsGroup: 1000
               fsGroupChangePolicy: OnRootMismatch
               seccompProfile: {type: RuntimeDefault}
-            terminationGracePeriodSeconds: 660
+            terminationGracePeriodSeconds: 1560
             enableServiceLinks: false
             automountServiceAccountToken: false
             containers:
@@ -381,13 +375,11 @@ spec:
                   - name: RAY_AUTH_TOKEN
                     valueFrom: {secretKeyRef: {name: "callgate-ray", key: auth_token}}
                 ports:
-                  - {name: callgate-0, containerPort: 9400}
+                  - {name: callgate, containerPort: 9399}
                 startupProbe: {httpGet: {path: /api/healthz, port: 52365}, periodSeconds: 5, failureThreshold: 120}
                 livenessProbe: {httpGet: {path: /api/healthz, port: 52365}, timeoutSeconds: 5, failureThreshold: 60}
                 readinessProbe: {httpGet: {path: /api/healthz, port: 52365}, timeoutSeconds: 5, failureThreshold: 10}
-                lifecycle:
-                  preStop:
-                    exec: {command: [python, -m, callgate_deployments.drain, "600"]}
+                lifecycle: {preStop: {exec: {command: [python, -m, callgate_deployments.drain, "1500"]}}}
                 volumeMounts:
                   - {name: shm, mountPath: /dev/shm}
                   - {name: tmp, mountPath: /tmp}

@@ -40,7 +40,7 @@ def _engine(model: ModelConfig, config: Config) -> serve.Application:
         **placement(model),
         **_scaling(config, model.replicas, model.max_running_requests, surge_percent=0),  # No GPU may be spare.
     )
-    return engine(EngineReplica).bind(model, config.metrics_port, config.json_log)
+    return engine(EngineReplica).bind(model, config.model_copy(update={"models": ()}))
 
 
 def _scaling(config: Config, replicas: Replicas, target: int, surge_percent: int) -> dict[str, Any]:

@@ -1,8 +1,10 @@
 """For a pod's preStop hook: `python -m callgate_deployments.drain SECONDS [PID]`.
 
-It has Serve move this node's replicas away, and returns when they have finished their streams.
+It has Serve move this node's replicas away, and returns when they have finished their streams. Serve stops a
+replica once its replacement runs, or when only `drain_timeout_s` of the SECONDS are left.
 """
 
+import socket
 import subprocess
 import sys
 import time
@@ -11,6 +13,7 @@ from contextlib import suppress
 import psutil
 
 _MARGIN_S = 30  # For Serve to notice.
+_WITHOUT_HEAD_S = 60  # When the whole cluster is deleted, nobody will stop the replicas.
 
 
 def drain(raylet: psutil.Process, seconds: float) -> None:
@@ -19,8 +22,12 @@ def drain(raylet: psutil.Process, seconds: float) -> None:
     command += ["--node-id", flags["--node_id"], "--deadline-remaining-seconds", str(max(1, int(seconds)))]
     subprocess.run([*command, "--reason", "DRAIN_NODE_REASON_PREEMPTION", "--reason-message", "stopping"], check=True)
     deadline = time.monotonic() + seconds + _MARGIN_S
-    while _has_replicas(raylet) and time.monotonic() < deadline:
-        time.sleep(0.5)
+    head_seen = time.monotonic()
+    while _has_replicas(raylet) and time.monotonic() < min(deadline, head_seen + _WITHOUT_HEAD_S):
+        time.sleep(1)
+        host, _, port = flags["--gcs-address"].rpartition(":")
+        with suppress(OSError), socket.create_connection((host.strip("[]"), int(port)), timeout=2):
+            head_seen = time.monotonic()
 
 
 def _has_replicas(raylet: psutil.Process) -> bool:

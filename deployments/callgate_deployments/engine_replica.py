@@ -10,9 +10,9 @@ from callgate_deployments.channel.messages import Invitation
 from callgate_deployments.engines import engine_class
 from callgate_deployments.engines.metrics import engine_metrics
 from callgate_deployments.engines.queue import QueuedEngine
-from callgate_deployments.metrics_port import serve_metrics
+from callgate_deployments.metrics_port import serve_all_engines, serve_metrics
 from callgate_router.checkpoint import Checkpoint
-from callgate_router.config.schema import ModelConfig
+from callgate_router.config.schema import Config, ModelConfig
 from callgate_router.fleet import ReplicaLoad
 from callgate_router.logs import log_as_json
 
@@ -20,8 +20,8 @@ logger = logging.getLogger(__name__)
 
 
 class EngineReplica:
-    async def __init__(self, config: ModelConfig, metrics_port: int, json_log: str | None) -> None:  # type: ignore[misc]
-        log_as_json(json_log)
+    async def __init__(self, config: ModelConfig, cluster: Config) -> None:  # type: ignore[misc]
+        log_as_json(cluster.json_log)
         kind = engine_class(config)
         kind.check_config(config)
         self._engine = kind(Checkpoint(config))
@@ -29,7 +29,9 @@ class EngineReplica:
         self._links: set[RouterLink] = set()
         self._beat_s = min(1, config.stall_timeout_s / 4)
         self._reported_tokens = 0
-        serve_metrics(engine_metrics(config.name, self._queue, self._engine), metrics_port)
+        serve_metrics(engine_metrics(config.name, self._queue, self._engine), cluster.metrics_port)
+        if cluster.engines_metrics_port:
+            serve_all_engines(cluster.engines_metrics_port, cluster.metrics_port)
 
     async def link(self, name: str, invitation: Invitation) -> None:
         """Work for a router until it cancels this call or is gone. Serve drains a replica by waiting for its calls."""

@@ -8,25 +8,22 @@ drain_timeout_s: 600
 stored_responses: {}
 otlp_endpoint: ""
 
-router:
-  replicas: {min: 2, max: 8}
+router: {}  # replicas: {min: 2, max: 8} unless it is given.
 
-images:  # Built from k8s/Dockerfile. An empty tag is the chart's version.
+images:  # Built from k8s/Dockerfile. An empty tag is the chart's version. A repository may end in a digest.
   router: {repository: callgate-router, tag: ""}
   engine: {repository: callgate-engine, tag: ""}
   pullPolicy: IfNotPresent
   pullSecrets: []
 
+# The head, routerPods and each of engineGroups also take nodeSelector, tolerations, affinity, priorityClassName,
+# runtimeClassName, serviceAccountName, labels and annotations.
 head:
-  resources: {requests: {cpu: 1, memory: 4Gi}, limits: {memory: 4Gi}}
-  nodeSelector: {}
-  tolerations: []
+  resources: {requests: {cpu: 1, memory: 4Gi}}
   faultTolerance: false  # Keep Ray's state in Valkey, so that serving goes on while the head restarts.
 
 routerPods:  # Each has one router.
-  resources: {requests: {cpu: 1, memory: 4Gi}, limits: {memory: 4Gi}}
-  nodeSelector: {}
-  tolerations: []
+  resources: {requests: {cpu: 1, memory: 4Gi}}
 
 # One group for each kind of node. A model goes to the first that it fits.
 engineGroups:
@@ -34,7 +31,7 @@ engineGroups:
     # gpusPerPod: 4     Default: what the largest model needs, up to 8. 0 makes a group for the CPU.
     # accelerator: H100 What a model's accelerator_type must be, if it has one.
     # minPods: 0, maxPods: 8, cpus: 4 for each GPU, memoryGi: 32 for each GPU, gpuResource: nvidia.com/gpu,
-    # image, runtimeClassName, nodeSelector, tolerations
+    # image, extraResources: {rdma/ib: 1}
 
 existingSecrets:  # Names of Secrets to use in the place of the chart's own.
   tenants: ""     # tenants.yaml, with tenants, admin_keys and api_keys
@@ -61,6 +58,7 @@ service: {type: ClusterIP, port: 8000, annotations: {}}
 ingress: {enabled: false, className: "", host: "", tlsSecret: "", annotations: {}}
 gateway: {enabled: false, parentRefs: [], hostnames: []}
 streamTimeoutSeconds: 3600
+replacementSeconds: 900  # How long an evicted pod goes on serving while its replicas start elsewhere.
 
 networkPolicy:
   enabled: true

@@ -15,6 +15,7 @@ SOURCE = DataSourceRef(type_val="prometheus", uid="${source}")
 JOB = 'job=~"$job"'
 MODEL = f'{JOB}, model=~"$model"'
 TENANT = f'{MODEL}, tenant=~"$tenant"'
+REPLICA = "{{model}} {{instance}} {{slot}}"
 VARIABLES = {"job": "callgate_routers", "model": f"callgate_open_requests{{{JOB}}}"}
 VARIABLES["tenant"] = VARIABLES["model"]
 
@@ -88,12 +89,12 @@ PANELS: dict[str, list[Panel]] = {
         (
             "Running requests by replica",
             "short",
-            {"{{model}} {{instance}}": now("engine_running_requests", "model, instance")},
+            {REPLICA: now("engine_running_requests", "model, instance, slot")},
         ),
         (
             "KV cache in use",
             "percentunit",
-            {"{{model}} {{instance}}": now("engine_kv_cache_usage_ratio", "model, instance", fold="max")},
+            {REPLICA: now("engine_kv_cache_usage_ratio", "model, instance, slot", fold="max")},
         ),
         (
             "Prefix hits",

@@ -35,6 +35,12 @@ class Images(Values):
 class Placed(Values):
     nodeSelector: Texts = {}
     tolerations: list[Json] = []
+    affinity: Json = {}
+    priorityClassName: str = ""
+    runtimeClassName: str = ""
+    serviceAccountName: str = ""
+    labels: Texts = {}
+    annotations: Texts = {}
 
 
 class Pods(Placed):
@@ -55,7 +61,7 @@ class EngineGroup(Placed):
     cpus: Positive = 1
     memoryGi: Positive = 1
     image: Image | None = None
-    runtimeClassName: str = ""
+    extraResources: Json = {}
 
 
 class ExistingSecrets(Values):
@@ -139,6 +145,7 @@ class Chart(Values):
     ingress: Ingress
     gateway: Gateway
     streamTimeoutSeconds: int = Field(ge=1, le=99_999)
+    replacementSeconds: Count
     networkPolicy: NetworkPolicy
     monitoring: Monitoring
     extraEnv: list[Json]
@@ -166,9 +173,18 @@ def values_schema() -> Json:
         }
     del schema["$defs"]["Listen"]
     model["required"] = ["model"]
-    # The chart must see what decides a model's place, so it cannot hide among the engine's arguments.
-    placing = "^-*((tensor|pipeline)[-_]parallel[-_]size|gpus[-_]per[-_]worker|accelerator[-_]type)$"
-    model["properties"]["engine_args"]["propertyNames"] = {"not": {"pattern": placing}}
+    # Helm drops a key that is left empty.
+    may_be_empty = (
+        "models",
+        "tenants",
+        "admin_keys",
+        "api_keys",
+        "stored_responses",
+        "otlp_endpoint",
+        "router",
+        "hubToken",
+    )
+    schema["required"] = [key for key in schema["required"] if key not in may_be_empty and not key.startswith("extra")]
     replays = {"required": ["engine"], "properties": {"engine": {"const": "replay"}}}
     parsers = {"properties": {"tool_call_parser": {"enum": sorted({*PRESETS, *LEFT_TO_THE_TEMPLATE})}}}
     model["allOf"] = [

@@ -14,6 +14,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
+import psutil
 import pytest
 
 from callgate_deployments.local.environment import free_ports
@@ -59,14 +60,17 @@ def site(tmp_path_factory):
             start = release.groups[group]["rayStartParams"]
             sizes = {"cpus": int(start["num-cpus"]), "gpus": int(start["num-gpus"])}
             pods += [cluster.add(**sizes, resources=json.loads(json.loads(start["resources"])), env=environment(group))]
-        config, [first_port] = release.serve_config, free_ports(1)
+        config, [first_port, engines_port] = release.serve_config, free_ports(2)
         args = config["applications"][0]["args"]
         args |= {"tenants_file": str(folder / "tenants.yaml"), "metrics_port": first_port}
+        args["engines_metrics_port"] = engines_port
         args |= dict.fromkeys(("usage_log", "json_log"), str(folder / "log"))
         args["router"]["listen"] |= {"host": "127.0.0.1", "port": cluster.port, "linger_s": 1}
         server = cluster.deploy_config(config).with_key("a")
         wait_for(lambda: len(cluster.replicas("router")) == len(cluster.replicas("engine-m")) == 2, 200)
-        targets = [f"127.0.0.1:{port}" for port in range(first_port, first_port + 16)]
+        routers = map(psutil.Process, cluster.replicas("router"))
+        ports = {each.laddr.port for router in routers for each in router.net_connections() if each.status == "LISTEN"}
+        targets = [f"127.0.0.1:{port}" for port in (engines_port, *ports & set(range(first_port, first_port + 64)))]
         parts = {"release": release, "cluster": cluster, "server": server, "store": store, "pods": pods}
         yield SimpleNamespace(**parts, folder=folder, script=script, targets=targets)
 
@@ -115,7 +119,7 @@ def test_prometheus_counts_what_clients_count_and_every_panel_has_data(site, pro
     prompts = sum(each["prompt_tokens"] for each in usages)
     wait_for(lambda: prometheus("sum(callgate_engine_prompt_tokens_total)") == [prompts], 10)
     assert prometheus("count(sum by (instance) (callgate_output_tokens_total) > 0)") == [2]
-    assert prometheus("sum(callgate_store_up)") == [2]
+    assert (prometheus("sum(callgate_store_up)"), prometheus("min(up)")) == ([2], [1])
     boards = list(map(json.loads, site.release.of_kind("ConfigMap")["callgate-dashboards"]["data"].values()))
     queries = [target["expr"] for board in boards for panel in board["panels"] for target in panel["targets"]]
     variables = [each["query"] for board in boards for each in board["templating"]["list"] if each["type"] == "query"]

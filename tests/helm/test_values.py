@@ -6,7 +6,7 @@ import pytest
 
 from callgate_deployments.placement import placement
 from callgate_router.config.access import digest
-from callgate_router.config.loading import parse_config
+from callgate_router.config.loading import load_access, parse_config
 from helm.generate.files import generated
 from tests.helm.chart import EXAMPLES, needs, render
 
@@ -57,10 +57,41 @@ def test_gpus_and_shared_memory_follow_the_model(keys, gpus, memory, single_node
     assert release.args["models"][0]["single_node"] == single_node
 
 
-def test_every_replica_that_can_share_a_pod_has_a_port_that_is_scraped():
-    release = render(**model(), **group(gpusPerPod=4), monitoring={"prometheusOperator": True})
-    ports = {each["name"]: each["containerPort"] for each in release.container("gpu")["ports"]}
-    assert [ports[each["port"]] for each in release.spec("PodMonitor")["podMetricsEndpoints"]] == [*range(9400, 9404)]
+def test_the_ports_that_are_scraped_are_those_that_are_served():
+    release = render(**model(), monitoring={"prometheusOperator": True})
+    [endpoint], config = release.spec("PodMonitor")["podMetricsEndpoints"], parse_config(release.args)
+    for name, port in (("routers", config.metrics_port), ("gpu", config.engines_metrics_port)):
+        assert {"name": endpoint["port"], "containerPort": port} in release.container(name)["ports"]
+
+
+def test_a_new_model_changes_no_pod_and_routers_from_before_take_its_tenants():
+    large = MODEL | {"tensor_parallel_size": 4}
+    before = render(models=[large], tenants=[TENANT])
+    after = render(models=[large, {"model": "small", "aliases": "s"}], tenants=[TENANT | {"models": ["s"]}])
+    assert after.groups == before.groups
+    access = load_access(parse_config(before.args), after.secret("callgate-tenants", "tenants.yaml").encode())
+    assert access.tenants[0].models == ("s",)
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [({}, (2, 8)), ({"replicas": 3}, (3, 3)), ({"replicas": {"min": 10}}, (10, 10)), (None, (2, 8))],
+)
+def test_values_may_be_partial_or_empty(given, expected):
+    release = render(**model(), router=given, tenants=None, api_keys=[digest("a")], extraEnv=None)
+    replicas = parse_config(release.args).router.replicas
+    assert (replicas.min, replicas.max) == expected
+    assert release.groups["routers"]["minReplicas"] == replicas.min
+
+
+def test_a_groups_own_settings_reach_its_pods():
+    image = {"repository": "host:5000/engine@sha256:ab"}
+    own = {"serviceAccountName": "s", "labels": {"a": "b"}, "extraResources": {"rdma/ib": 1}, "image": image}
+    release = render(**model(), **group(**own), images={"router": {"repository": "host:5000/router"}})
+    pod, container = release.groups["gpu"]["template"], release.container("gpu")
+    assert (pod["spec"]["serviceAccountName"], pod["metadata"]["labels"]["a"]) == ("s", "b")
+    assert (container["resources"]["limits"]["rdma/ib"], container["image"]) == (1, image["repository"])
+    assert release.container("routers")["image"] == "host:5000/router:0.1.0"
 
 
 @pytest.mark.parametrize(
@@ -71,7 +102,14 @@ def test_every_replica_that_can_share_a_pod_has_a_port_that_is_scraped():
         (model(tensor_parallel_size=0), "/models/0/tensor_parallel_size"),
         (model(tool_call_parser="hermez"), "/models/0/tool_call_parser"),
         (model(engine="replay"), "missing property 'replay'"),
-        (model(engine_args={"tensor-parallel-size": 2}), "tensor-parallel-size"),
+        (model(engine_args={"tensor-parallel-size": 2}), "make it a key of the model"),
+        (model(engine_args={"data_parallel_size": 2}), "set replicas and not data_parallel_size"),
+        (model(chat_template="./my.jinja"), "--set-file 'models[0].chat_template=./my.jinja'"),
+        (model(tensor_parallel_size=2, gpus_per_worker=0.5), "a fraction only"),
+        (model(cpus=8, replicas=2) | group(gpusPerPod=4, cpus=8, maxPods=1), "fits none"),
+        (model(gpus_per_worker=0.6, replicas=3) | group(gpusPerPod=2, maxPods=1), "fits none"),
+        ({"extraVolumeMounts": [{"name": "v", "mountPath": "/v"}]}, "no volume v"),
+        ({"modelCache": {"storageClassName": "fast"}}, "needs a size"),
         (model(replicas={"min": 3, "max": 2}), "min (3) is above max (2)"),
         (model(tensor_parallel_size=4) | group(gpusPerPod=2), "org/m fits none of engineGroups"),
         (model(accelerator_type="H100") | group(accelerator="L4"), "org/m fits none of engineGroups"),

@@ -8,6 +8,31 @@
 {{- dict "min" $min "max" $max | toJson -}}
 {{- end -}}
 
+{{- define "callgate.routers" -}}
+{{- include "callgate.range" ((.Values.router | default dict).replicas | default (dict "min" 2 "max" 8)) -}}
+{{- end -}}
+
+{{/* Takes a model, and fails for the mistakes that its schema cannot name well. */}}
+{{- define "callgate.check" -}}
+{{- $model := .model -}}
+{{- range $key, $_ := .engine_args -}}
+  {{- if regexMatch "^-*((tensor|pipeline)[-_]parallel[-_]size|gpus[-_]per[-_]worker|accelerator[-_]type)$" $key -}}
+    {{- fail (printf "%s: %s decides its place, so make it a key of the model and not of engine_args" $model $key) -}}
+  {{- else if regexMatch "^-*(data[-_]parallel[-_]size|nnodes)$" $key -}}
+    {{- fail (printf "%s: Ray places the replicas, so set replicas and not %s" $model $key) -}}
+  {{- end -}}
+{{- end -}}
+{{- range $key, $text := pick . "chat_template" "tool_parser_plugin" "replay" -}}
+  {{- if and $text (regexMatch "^[^/{\\n][^{\\n]*$" $text) -}}
+    {{- fail (printf "%s: no pod has the file %s. Give its text, as with --set-file 'models[0].%s=%s'" $model $text $key $text) -}}
+  {{- end -}}
+{{- end -}}
+{{- $share := float64 (.gpus_per_worker | default 1) -}}
+{{- if and (lt $share 1.0) (gt (mul (.tensor_parallel_size | default 1) (.pipeline_parallel_size | default 1)) 1) -}}
+  {{- fail (printf "%s: gpus_per_worker can be a fraction only for a replica with one worker" $model) -}}
+{{- end -}}
+{{- end -}}
+
 {{/* What one replica of a model needs, as JSON. */}}
 {{- define "callgate.need" -}}
 {{- $workers := mul (.tensor_parallel_size | default 1) (.pipeline_parallel_size | default 1) -}}
@@ -46,7 +71,9 @@
   {{- divf 1 (floor (divf $group.cpus $need.cpus)) -}}
 {{- else if and $model.accelerator_type (ne $model.accelerator_type ($group.accelerator | default "")) -}}
 {{- else if le $need.gpus $group.gpusPerPod -}}
-  {{- divf 1 (floor (divf $group.gpusPerPod $need.gpus)) -}}
+  {{- /* A fraction cannot span GPUs. */ -}}
+  {{- $byGpus := ternary (mulf $group.gpusPerPod (floor (divf 1 $need.gpus))) (floor (divf $group.gpusPerPod $need.gpus)) (lt $need.gpus 1.0) -}}
+  {{- divf 1 (minf $byGpus (floor (divf $group.cpus $need.cpus))) -}}
 {{- else if and (not $model.single_node) (eq (mod (int $need.gpus) (int $group.gpusPerPod)) 0) -}}
   {{- /* Tensor parallelism across small pods would crawl. */ -}}
   {{- if or (le (float64 ($model.tensor_parallel_size | default 1)) $group.gpusPerPod) (ge $group.gpusPerPod 8.0) -}}
@@ -55,7 +82,7 @@
 {{- end -}}
 {{- end -}}
 
-{{/* The models, each tied to its group, and the groups, each with the most replicas that share a pod, as JSON. */}}
+{{/* The models, each tied to its group, and the groups, each with the pods that are always used, as JSON. */}}
 {{- define "callgate.layout" -}}
 {{- if not .Values.models }}{{ fail "name a model, as with --set 'models[0].model=ibm-granite/granite-4.0-350m'" }}{{ end -}}
 {{- $groups := list -}}
@@ -63,21 +90,20 @@
 {{- range .Values.engineGroups -}}
   {{- if has .name $groupNames }}{{ fail (printf "the group name %s is taken" .name) }}{{ end -}}
   {{- $groupNames = append $groupNames .name -}}
-  {{- $groups = append $groups (merge (include "callgate.group" (list $ .) | fromJson) (dict "used" 0.0 "sharing" 1)) -}}
+  {{- $groups = append $groups (merge (include "callgate.group" (list $ .) | fromJson) (dict "used" 0.0)) -}}
 {{- end -}}
 {{- $models := list -}}
 {{- $names := list -}}
 {{- range $model := deepCopy .Values.models -}}
   {{- $need := include "callgate.need" $model | fromJson -}}
+  {{- include "callgate.check" $model -}}
   {{- $placed := false -}}
   {{- range $group := $groups -}}
     {{- $pods := include "callgate.pods" (list $model $group) | default 0 | float64 -}}
     {{- $used := addf $group.used (mulf $pods (maxf $need.min 1)) -}}
     {{- if and (not $placed) (gt $pods 0.0) (le $used (addf $group.maxPods 0.001)) -}}
       {{- $placed = true -}}
-      {{- $_ := set $group "used" $used -}}
-      {{- $share := divf (ternary $group.cpus $group.gpusPerPod (eq $need.gpus 0.0)) ($need.gpus | default $need.cpus) -}}
-      {{- $_ = set $group "sharing" (min 64 (max $group.sharing (floor $share))) -}}
+      {{- $_ := set $group "used" (addf $group.used (mulf $pods $need.min)) -}}
       {{- $_ = set $model "node_resource" (printf "callgate-%s" $group.name) -}}
       {{- $_ = set $model "single_node" (le $pods 1.0) -}}
       {{- $_ = set $model "engine" ($model.engine | default "vllm") -}}

@@ -20,7 +20,9 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 
 {{/* Takes the root and an image. */}}
 {{- define "callgate.image" -}}
-{{- printf "%s:%s" (last .).repository ((last .).tag | default (first .).Chart.AppVersion) | quote -}}
+{{- $repository := (last .).repository -}}
+{{- $isWhole := regexMatch "[:@][^/]*$" $repository -}}
+{{- ternary $repository (printf "%s:%s" $repository ((last .).tag | default (first .).Chart.AppVersion)) $isWhole | quote -}}
 {{- end -}}
 
 {{- define "callgate.valkey" -}}

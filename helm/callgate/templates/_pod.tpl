@@ -1,12 +1,19 @@
-{{/* A Ray pod. Takes root, role, image, resources, placement, shmGi, and metricsPorts. */}}
+{{/* A Ray pod. Takes root, role, image, resources, placement and shmGi. */}}
 {{- define "callgate.pod" -}}
 {{- $ := .root -}}
 {{- $values := $.Values -}}
-{{- $drain := int $values.drain_timeout_s -}}
+{{- $drain := add $values.drain_timeout_s (ternary 0 $values.replacementSeconds (eq .role "head")) -}}
+{{- $volumes := list "shm" "tmp" "cache" -}}
+{{- range $values.extraVolumes }}{{ $volumes = append $volumes .name }}{{ end -}}
+{{- range $values.extraVolumeMounts -}}
+  {{- if not (has .name $volumes) }}{{ fail (printf "extraVolumes has no volume %s to mount" .name) }}{{ end -}}
+{{- end -}}
 metadata:
-  labels:
-    {{- include "callgate.labels" $ | nindent 4 }}
-    app.kubernetes.io/component: {{ .role }}
+  {{- $labels := merge (include "callgate.labels" $ | fromYaml) (dict "app.kubernetes.io/component" .role) }}
+  labels: {{- merge $labels (.placement.labels | default dict) | toYaml | nindent 4 }}
+  {{- with .placement.annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 spec:
   securityContext: {{- include "callgate.podSecurity" $ | nindent 4 }}
   terminationGracePeriodSeconds: {{ add $drain 60 }}
@@ -17,7 +24,7 @@ spec:
   {{- with $values.images.pullSecrets }}
   imagePullSecrets: {{ toJson . }}
   {{- end }}
-  {{- range $key, $value := pick .placement "nodeSelector" "tolerations" "runtimeClassName" }}
+  {{- range $key, $value := pick .placement "nodeSelector" "tolerations" "affinity" "priorityClassName" "runtimeClassName" "serviceAccountName" }}
   {{- if $value }}
   {{ $key }}: {{ toJson $value }}
   {{- end }}
@@ -43,9 +50,9 @@ spec:
         - {name: dashboard, containerPort: 8265}
         {{- else if eq .role "router" }}
         - {name: serve, containerPort: 8000}
-        {{- end }}
-        {{- range until (int .metricsPorts) }}
-        - {name: callgate-{{ . }}, containerPort: {{ add 9400 . }}}
+        - {name: callgate, containerPort: 9400}
+        {{- else }}
+        - {name: callgate, containerPort: 9399}
         {{- end }}
       startupProbe: {httpGet: {path: /api/healthz, port: 52365}, periodSeconds: 5, failureThreshold: 120}
       livenessProbe: {httpGet: {path: /api/healthz, port: 52365}, timeoutSeconds: 5, failureThreshold: 60}
@@ -54,14 +61,9 @@ spec:
       {{- else }}
       readinessProbe: {httpGet: {path: /api/healthz, port: 52365}, timeoutSeconds: 5, failureThreshold: 10}
       {{- end }}
-      lifecycle:
-        preStop:
-          {{- if eq .role "head" }}
-          # When the whole cluster goes, the head must still tell the replicas to drain.
-          exec: {command: [sleep, "30"]}
-          {{- else }}
-          exec: {command: [python, -m, callgate_deployments.drain, {{ $drain | quote }}]}
-          {{- end }}
+      {{- if ne .role "head" }}
+      lifecycle: {preStop: {exec: {command: [python, -m, callgate_deployments.drain, {{ $drain | quote }}]}}}
+      {{- end }}
       volumeMounts:
         - {name: shm, mountPath: /dev/shm}
         - {name: tmp, mountPath: /tmp}
@@ -95,8 +97,10 @@ spec:
 {{- $values := $.Values -}}
 - {name: HF_HOME, value: /cache/huggingface}
 - {name: VLLM_CACHE_ROOT, value: /cache/vllm}
+{{- if ne .role "head" }}
 {{- /* Workers outlive their head for as long as their streams may take. */}}
 - {name: RAY_gcs_rpc_server_reconnect_timeout_s, value: {{ max 600 $values.drain_timeout_s | quote }}}
+{{- end }}
 {{- range $name, $value := $.Files.Get "files/environment.json" | fromJson }}
 - {name: {{ $name }}, value: {{ quote $value }}}
 {{- end }}

@@ -4,8 +4,6 @@
 {{- if or (eq $operator "true") (and (eq $operator "auto") (.Capabilities.APIVersions.Has "monitoring.coreos.com/v1/PodMonitor")) }}
 {{- $labels := merge (include "callgate.labels" . | fromYaml) $monitoring.labels }}
 {{- $job := printf "%s/%s" .Release.Namespace $name }}
-{{- $ports := 1 }}
-{{- range (include "callgate.layout" . | fromJson).groups }}{{ $ports = max $ports .sharing }}{{ end }}
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
@@ -15,9 +13,7 @@ spec:
   selector:
     matchLabels: {{- include "callgate.labels" . | nindent 6 }}
   podMetricsEndpoints:
-    {{- range until (int $ports) }}
-    - {port: callgate-{{ . }}, interval: 15s}
-    {{- end }}
+    - {port: callgate, interval: 15s}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule

@@ -10,7 +10,7 @@ spec:
   {{- /* A RayCluster has no scale subresource, which maxUnavailable would need. A lone pod must stay evictable. */}}
   {{- $least := 0.0 }}
   {{- if eq . "router" }}
-    {{- $least = (include "callgate.range" $.Values.router.replicas | fromJson).min }}
+    {{- $least = (include "callgate.routers" $ | fromJson).min }}
   {{- else }}
     {{- range (include "callgate.layout" $ | fromJson).groups }}{{ $least = addf $least (maxf .minPods (floor .used)) }}{{ end }}
   {{- end }}
@@ -41,7 +41,7 @@ spec:
     - ports: [{port: 8000}]
       from: {{ toJson .clients }}
     {{- with .monitoring }}
-    - ports: [{port: 9400, endPort: 9463}]
+    - ports: [{port: 9399}, {port: 9400}]
       from: {{ toJson . }}
     {{- end }}
     - ports: [{port: 8265}]

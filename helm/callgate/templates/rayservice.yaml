@@ -1,11 +1,11 @@
 {{- $name := include "callgate.name" . -}}
 {{- $layout := include "callgate.layout" . | fromJson -}}
-{{- $routers := include "callgate.range" .Values.router.replicas | fromJson -}}
+{{- $routers := include "callgate.routers" . | fromJson -}}
 {{- if lt $routers.min 1.0 }}{{ fail "router.replicas: at least one router must run" }}{{ end -}}
-{{- $router := merge (dict "cpus" 1 "node_resource" "callgate-routers" "listen" (dict "port" 8000 "linger_s" 15)) .Values.router -}}
+{{- $router := merge (dict "cpus" 1 "node_resource" "callgate-routers" "listen" (dict "port" 8000 "linger_s" 15)) (.Values.router | default dict) (dict "replicas" $routers) -}}
 {{- $args := dict "models" $layout.models "router" $router "tenants_file" "/etc/callgate/tenants.yaml" -}}
 {{- /* Ray sends its workers' output to files. The first process's is the pod's log. */ -}}
-{{- $args = merge $args (dict "usage_log" "/proc/1/fd/1" "json_log" "/proc/1/fd/2") -}}
+{{- $args = merge $args (dict "usage_log" "/proc/1/fd/1" "json_log" "/proc/1/fd/2" "engines_metrics_port" 9399) -}}
 {{- $_ := set $args "drain_timeout_s" .Values.drain_timeout_s -}}
 {{- range $key, $value := pick .Values "stored_responses" "otlp_endpoint" }}{{ if $value }}{{ $_ = set $args $key $value }}{{ end }}{{ end -}}
 {{- $application := dict "name" "callgate" "import_path" "callgate:build_app" "route_prefix" nil "args" $args -}}
@@ -51,7 +51,7 @@ spec:
       rayStartParams: {num-cpus: "0", num-gpus: "0", object-store-memory: "268435456"}
       template:
         {{- $head := dict "root" . "role" "head" "image" .Values.images.router "placement" .Values.head }}
-        {{- merge $head (dict "resources" .Values.head.resources "shmGi" 1 "metricsPorts" 0) | include "callgate.pod" | nindent 8 }}
+        {{- merge $head (dict "resources" .Values.head.resources "shmGi" 1) | include "callgate.pod" | nindent 8 }}
     workerGroupSpecs:
       - groupName: routers
         minReplicas: {{ $routers.min }}
@@ -60,13 +60,13 @@ spec:
         rayStartParams: {num-cpus: "1", num-gpus: "0", object-store-memory: "268435456", resources: '"{\"callgate-routers\": 1}"'}
         template:
           {{- $pod := dict "root" . "role" "router" "image" .Values.images.router "placement" .Values.routerPods }}
-          {{- merge $pod (dict "resources" .Values.routerPods.resources "shmGi" 1 "metricsPorts" 1) | include "callgate.pod" | nindent 10 }}
+          {{- merge $pod (dict "resources" .Values.routerPods.resources "shmGi" 1) | include "callgate.pod" | nindent 10 }}
       {{- range $layout.groups }}
       {{- $shmGi := add 1 (mul 4 .gpusPerPod) }}
       {{- if le .memoryGi (float64 $shmGi) }}
         {{- fail (printf "the group %s needs more memoryGi than its %d GiB of shared memory" .name $shmGi) }}
       {{- end }}
-      {{- $limits := dict "memory" (printf "%vGi" .memoryGi) }}
+      {{- $limits := merge (dict "memory" (printf "%vGi" .memoryGi)) (.extraResources | default dict) }}
       {{- if .gpusPerPod }}{{ $_ := set $limits .gpuResource .gpusPerPod }}{{ end }}
       - groupName: {{ .name | quote }}
         minReplicas: {{ .minPods }}
@@ -79,5 +79,5 @@ spec:
         template:
           {{- $pod := dict "root" $ "role" "engine" "image" (.image | default $.Values.images.engine) "placement" . }}
           {{- $resources := dict "limits" $limits "requests" (merge (dict "cpu" .cpus) $limits) }}
-          {{- merge $pod (dict "resources" $resources "shmGi" $shmGi "metricsPorts" .sharing) | include "callgate.pod" | nindent 10 }}
+          {{- merge $pod (dict "resources" $resources "shmGi" $shmGi) | include "callgate.pod" | nindent 10 }}
       {{- end }}

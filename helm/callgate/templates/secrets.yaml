@@ -28,8 +28,12 @@
   {{- if ne (len $keys) (len (uniq $keys)) }}{{ fail "a key is there more than once" }}{{ end -}}
   {{- with $secrets.test -}}
     {{- $tester := dict "name" "helm-test" "keys" (list (printf "sha256:%s" (sha256sum .key))) "limits" (dict "requests_per_minute" 10) -}}
-    {{- $_ := set $access "tenants" (append $access.tenants $tester) -}}
+    {{- $_ := set $access "tenants" (append ($access.tenants | default list) $tester) -}}
   {{- end -}}
+  {{- /* Routers from before an upgrade read this too, and must not take a new model for a mistake. */ -}}
+  {{- $named := list -}}
+  {{- range $names }}{{ $named = append $named (dict "name" .) }}{{ end -}}
+  {{- $_ := set $access "models" $named -}}
   {{- $_ := set $secrets "tenants" (dict "tenants.yaml" (toYaml $access)) -}}
 {{- else if or $access.tenants $access.admin_keys $access.api_keys -}}
   {{- fail "with existingSecrets.tenants, put tenants, admin_keys and api_keys in that Secret" -}}

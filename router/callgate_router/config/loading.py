@@ -39,16 +39,25 @@ def load_config(path: Path) -> Config:
 
 
 def load_access(config: Config, text: bytes) -> Access:
-    """Its own tenants and keys, with those in the text of its `tenants_file`. That may be a whole configuration."""
+    """Its own tenants and keys, with those in the text of its `tenants_file`. That may be a whole configuration.
+
+    Tenants may also have the models that only the file names, since it changes before the routers are replaced.
+    """
     with _blaming(Path(config.tenants_file or "")):
-        data = _yaml(text)
+        data, coming = _yaml(text), []
         if isinstance(data, dict):
+            coming = _names(data.get("models"))
             others = Config.model_fields.keys() - Access.model_fields.keys()
             data = {key: value for key, value in normal_keys(data).items() if key not in others}
         own = _validated(Access, data, [])
         access = _validated(Access, {key: getattr(config, key) + getattr(own, key) for key in Access.model_fields}, [])
-        access.check_models([name for model in config.models for name in model.names])
+        access.check_models([*coming, *(name for model in config.models for name in model.names)])
         return access
+
+
+def _names(models: object) -> list[str]:
+    entries = [each for each in models if isinstance(each, dict)] if isinstance(models, list) else []
+    return [str(each.get("name") or each.get("model")) for each in entries]
 
 
 def _yaml(text: bytes) -> object:

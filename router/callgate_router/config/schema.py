@@ -203,6 +203,7 @@ class Config(Access):
     json_log: str | None = None
     otlp_endpoint: str | None = Field(default=None, pattern="^https?://")
     metrics_port: int = Field(default=9400, ge=1, le=65000)
+    engines_metrics_port: int | None = Field(default=None, ge=1, le=65535)
     drain_timeout_s: float = Field(default=600, ge=0)
 
     @model_validator(mode="after")

@@ -71,7 +71,9 @@ class Directory:
         self.access = access
         self._tenants = dict.fromkeys(access.api_keys, Tenant(DEFAULT_TENANT, alone=not access.tenants))
         for each in access.tenants:
-            models = None if each.models is None else frozenset(self._model_names[name] for name in each.models)
+            models = (
+                None if each.models is None else frozenset(self._model_names.get(name, name) for name in each.models)
+            )
             self._tenants |= dict.fromkeys(each.keys, Tenant(each.name, models, each.weight, each.limits))
 
 

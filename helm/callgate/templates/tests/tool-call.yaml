@@ -20,7 +20,7 @@ spec:
       env:
         - {name: URL, value: "http://{{ $name }}:{{ .Values.service.port }}"}
         - {name: MODEL, value: {{ $model.name | default $model.model | toJson }}}
-        {{- if include "callgate.needsKeys" . }}
+        {{- if or .Values.existingSecrets.test (and (include "callgate.needsKeys" .) (not .Values.existingSecrets.tenants)) }}
         - name: KEY
           valueFrom: {secretKeyRef: {name: {{ include "callgate.secret" (list . "test") | quote }}, key: key}}
         {{- end }}
