@@ -17,6 +17,7 @@ USER root
 # vLLM compiles kernels when it starts. CUDA's libraries come with torch, and the driver from the node.
 RUN apt-get update && apt-get install -y --no-install-recommends g++ && rm -rf /var/lib/apt/lists/*
 RUN --mount=target=/source pip install "/source[$EXTRAS]"
-RUN [ "$EXTRAS" != vllm ] || vllm download-kernels
+# What `vllm download-kernels` runs. That command itself wants to see a GPU.
+RUN [ "$EXTRAS" != vllm ] || python -m flashinfer download-kernels
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 USER 1000

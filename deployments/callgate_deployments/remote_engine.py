@@ -48,21 +48,33 @@ class RemoteEngine:
             await self._wait_for_a_replica(None)
 
     async def generate(self, generation: Generation, emit: Emit) -> None:
-        if self._requests[generation.tenant] >= self._most_requests:
+        if self._requests[generation.tenant] >= self._most_requests and not generation.resumed:
             raise unavailable("Too many requests are waiting for this model.")
         self._requests[generation.tenant] += 1
         try:
             if not self._open:
                 await self._wait_for_a_replica(self._config.queue_timeout_s)
-            await self._choose(generation).generate(generation, emit)
+            link: EngineLink | None = self._choose(generation)
+            while link:
+                link = await link.generate(generation, emit)
         finally:
             self._requests[generation.tenant] -= 1
 
     def _choose(self, generation: Generation) -> EngineLink:
-        since = time.monotonic() - _DOUBTFUL_AFTER_S
-        links = {name: link for name, link in self._open.items() if link.last_heard > since} or self._open
+        links, slots = self._heard() or self._open, self._config.max_running_requests
         loads = {name: link.load for name, link in links.items()}
-        return links[best(loads, generation.affinity, self._config.max_running_requests)]
+        return links[best(loads, generation.affinity, slots, slots + self._config.max_waiting_requests)]
+
+    def _heard(self) -> dict[str, EngineLink]:
+        since = time.monotonic() - _DOUBTFUL_AFTER_S
+        return {name: link for name, link in self._open.items() if link.last_heard > since}
+
+    def _share_backlog(self, link: EngineLink) -> None:
+        """With a replica that has free slots, such as a new one."""
+        if link.load > (slots := self._config.max_running_requests):
+            idlest = min(self._heard().values(), key=lambda each: each.load, default=link)
+            if idlest.load < slots:
+                link.hand_over(min(link.load - slots, (link.load - idlest.load) // 2), idlest)
 
     async def _wait_for_a_replica(self, seconds: float | None) -> None:
         self._waiting += 1
@@ -111,6 +123,7 @@ class RemoteEngine:
                 await asyncio.wait([call], timeout=_CHECK_S)
                 if name not in self._open and link.is_open:  # Serve can list a replica again.
                     on_open()
+                self._share_backlog(link)
         finally:
             call.cancel()
             self._open.pop(name, None)
@@ -122,7 +135,7 @@ class RemoteEngine:
         """One that Serve no longer lists is draining, or dead."""
         silence_s = time.monotonic() - link.last_heard
         is_wanted = name in self._listed or (bool(link.streams) and silence_s < _UNLISTED_SILENCE_S)
-        return is_wanted and silence_s < self._config.stall_timeout_s
+        return is_wanted and not link.is_closed and silence_s < self._config.stall_timeout_s
 
 
 def _apart(work: Coroutine[None, None, None]) -> asyncio.Task[None]:

@@ -7,6 +7,7 @@ from typing import Any
 from fastapi import FastAPI
 from ray.util import get_node_ip_address
 
+from callgate_deployments.access_memory import AccessMemory
 from callgate_deployments.autoscaling import OPEN_REQUESTS
 from callgate_deployments.channel.router_end import Hub
 from callgate_deployments.metrics_port import serve_metrics
@@ -24,7 +25,7 @@ def _start(config: Config, handles: dict[str, Any]) -> Router:
     log_as_json(config.json_log)
     hub = Hub(get_node_ip_address())
     engines = {model.name: RemoteEngine(handles[model.name], hub, model) for model in config.models}
-    router = Router(config, [Model(model) for model in config.models], engines)
+    router = Router(config, [Model(model) for model in config.models], engines, AccessMemory(config))
     serve_metrics(router.books.metrics.registry, config.metrics_port)
     gc.freeze()  # Otherwise each full collection walks the libraries and vocabularies, and stalls every stream.
     return router

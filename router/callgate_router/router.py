@@ -19,7 +19,7 @@ from callgate_router.replies.reply import Reply
 from callgate_router.request import Request
 from callgate_router.store import Store
 from callgate_router.tenants.archive import Archive
-from callgate_router.tenants.directory import Directory
+from callgate_router.tenants.directory import Directory, Memory
 from callgate_router.tenants.tenant import Tenant
 from callgate_router.ticket import Ticket
 
@@ -31,10 +31,12 @@ _LARGE_BODY = 2**19
 
 
 class Router:
-    def __init__(self, config: Config, models: Sequence[Model], engines: Mapping[str, Engine]) -> None:
+    def __init__(
+        self, config: Config, models: Sequence[Model], engines: Mapping[str, Engine], memory: Memory | None = None
+    ) -> None:
         self.config = config
         self.is_stopping = False
-        self.directory = Directory(config)
+        self.directory = Directory(config, memory)
         self.store = Store(config.store or os.environ.get("CALLGATE_STORE"), os.environ.get("CALLGATE_STORE_PASSWORD"))
         if config.router.replicas.max > 1 and not self.store.exists:
             logger.warning("There is no `store`, so each router has limits and stored responses of its own.")

@@ -26,10 +26,12 @@ class Echo:
         self.waiting, self.aborted = asyncio.Event(), asyncio.Event()
 
     async def generate(self, generation, emit):
+        if generation.prompt:
+            emit(Output([], started_on=object() if generation.tenant == "unsendable" else "r"))
         for token in generation.prompt:
             emit(Output([token]))
             await asyncio.sleep(0)
-        if error := {"gone": EngineGone("No.", "n", 503, "c"), "bug": KeyError()}.get(generation.tenant):
+        if error := {"gone": EngineGone("No.", "n", 503, "c"), "bug": asyncio.CancelledError()}.get(generation.tenant):
             raise error
         if generation.tenant == "never":
             self.waiting.set()
@@ -74,6 +76,23 @@ async def test_a_failure_keeps_its_kind_and_comes_after_the_tokens(ends):
     error, other = await asyncio.gather(gone, bug, return_exceptions=True)
     assert (type(error), vars(error), tokens) == (EngineGone, vars(RequestError("No.", "n", 503, "c")), [1, 2])
     assert type(other) is EngineLost
+
+
+@linked
+async def test_only_a_generation_that_has_not_started_is_handed_over(ends):
+    (started, tokens), (waiting, _) = ends.start("a", [1], "never"), ends.start("b", [], "never")
+    while not tokens:
+        await asyncio.sleep(0.01)
+    ends.link.hand_over(2, other := EngineLink(ends.hub, int))
+    assert (await waiting, started.done()) == (other, False)
+    await ends.engine.aborted.wait()
+
+
+@linked
+async def test_a_step_that_cannot_be_sent_breaks_the_link(ends):
+    task, tokens = ends.start("a", [1, 2], "unsendable")
+    await ends.serving
+    assert (tokens, task.done()) == ([], False)
 
 
 @linked

@@ -5,6 +5,7 @@ import math
 import uuid
 
 import pytest
+from msgspec.structs import replace
 
 from callgate_deployments.engines import engine_class
 from callgate_deployments.engines.choice import with_engine
@@ -175,3 +176,20 @@ def test_logprobs_rank_the_alternatives(rig, count):
         assert score.alternatives[:1] == [(token, score.value)][:count]
         assert values == sorted(values, reverse=True)
         assert 0.2 < math.exp(score.value) <= 1
+
+
+def test_a_resumed_generation_is_never_turned_away_and_goes_first(tmp_path):
+    keys = {"model": SMOLLM, "engine": "replay", "replay": write_script(tmp_path / "script", {"": "word " * 99})}
+    rig, started = Rig(keys | {"max_running_requests": 1, "max_waiting_requests": 1, "replay_step_ms": 1}), []
+
+    async def run(name, resumed):
+        generation = replace(rig.generation(max_tokens=3), resumed=resumed)
+        await rig.engine.generate(generation, lambda output: output.started_on and started.append(name))
+
+    async def run_all():
+        runs = map(run, ["running", "waiting", "refused", "resumed"], [0, 0, 0, 1])
+        await asyncio.gather(*runs, return_exceptions=True)
+
+    with rig.runner:
+        rig.runner.run(run_all())
+    assert started == ["running", "resumed", "waiting"]

@@ -101,7 +101,7 @@ def test_a_backlog_adds_replicas_and_they_leave_without_cutting_a_stream(server)
             for number in range(30):
                 backlog.enter_context(server.stream(user(f"{number} #long"), model="elastic"))
             wait_for(lambda: counts() == (2, 3), 120)
-            wait_for(lambda: both_take_requests(server))
+            wait_for(lambda: len(pages(server, 'running_requests{model="elastic"} 12')) == 2)
         streams = [
             lasting.enter_context(server.stream(user(f"{number} #long"), model="elastic", max_tokens=800))
             for number in range(10)
@@ -109,9 +109,3 @@ def test_a_backlog_adds_replicas_and_they_leave_without_cutting_a_stream(server)
         assert {text_of(stream.iter_lines()) for stream in streams} == {" ".join(["word"] * 800)}
     assert [len(replicas(server, stream)) for stream in streams] == [1] * 10
     wait_for(lambda: counts() == (0, 2), 120)
-
-
-def both_take_requests(server):
-    """The first replica is full, so only a second can answer."""
-    with suppress(httpx.TimeoutException):
-        return server.http.post("/v1/completions", json={"model": "elastic", "prompt": "Hi"}, timeout=2).is_success

@@ -172,6 +172,7 @@ def test_logs_are_json_and_have_the_requests_id(site):
 
 def test_the_stop_hook_of_a_router_pod_lets_its_streams_finish(site):
     """KubeRay would start a pod in its place, and so does this."""
+    (site.folder / "tenants.yaml").write_text("tenants: [")  # The new router must start all the same.
     old = site.cluster.replicas("router")
     hook = site.release.container("routers")["lifecycle"]["preStop"]["exec"]["command"]
     start = site.release.groups["routers"]["rayStartParams"]

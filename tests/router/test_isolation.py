@@ -16,12 +16,12 @@ HELLO = user("#hello")
 TENANTS = access(flood={}, light={})
 
 
-def connect(server, body, length=None):
+def connect(server, body, length=None, path="/v1/chat/completions"):
     """A request of the flooding tenant, which never reads."""
     connection = socket.socket()
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
     connection.connect(("127.0.0.1", server.port))
-    head = "POST /v1/chat/completions HTTP/1.1\r\nHost: a\r\nX-Api-Key: flood"
+    head = f"POST {path} HTTP/1.1\r\nHost: a\r\nX-Api-Key: flood"
     connection.sendall(f"{head}\r\nContent-Length: {length or len(body)}\r\n\r\n{body}".encode())
     return connection
 
@@ -73,7 +73,7 @@ def test_a_huge_head_is_refused_and_an_offer_of_http_2_is_ignored(server):
     with socket.create_connection(("127.0.0.1", server.port), timeout=10) as connection:
         connection.sendall(b"GET /health HTTP/1.1\r\nA: ".ljust(http_server.MAX_HEAD_BYTES + 1, b"a"))
         assert connection.recv(12) == b"HTTP/1.1 400"
-    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c"}
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "upgrade": "h2c"}
     assert server.http.post("/tokenize", json={"prompt": "a"}, headers=offer).status_code == 200
 
 
@@ -94,3 +94,23 @@ def test_a_body_that_never_ends_is_a_408(server, monkeypatch):
     monkeypatch.setattr(incoming, "BODY_TIMEOUT_S", 0.1)
     with connect(server, "{", 5000) as connection:
         assert connection.recv(12) == b"HTTP/1.1 408"
+
+
+def test_the_body_of_a_refused_request_cannot_hold_its_connection(server, monkeypatch):
+    monkeypatch.setattr(http_server, "HEAD_TIMEOUT_S", 0.5)
+    with socket.create_connection(("127.0.0.1", server.port), timeout=10) as connection:
+        connection.sendall(b"POST /nowhere HTTP/1.1\r\nContent-Length: 1000\r\n\r\n")
+        assert connection.recv(12) == b"HTTP/1.1 404"
+        connection.sendall(b"{")
+        assert b"HTTP" not in connection.makefile("rb").read()
+
+
+def test_a_reply_that_is_not_read_counts_against_its_tenant_until_it_is_dropped(replayed, monkeypatch):
+    monkeypatch.setattr(http_server, "_UNREAD_TIMEOUT_S", 3)
+    body = json.dumps({"prompt": "a " * 10**6, "return_token_strs": True})
+    with router(replayed, router={"max_requests_per_tenant": 1}, **TENANTS) as server:
+        flood = server.with_key("flood")
+        with connect(server, body, path="/tokenize") as connection:
+            assert connection.recv(12) == b"HTTP/1.1 200"
+            assert flood.chat(HELLO).status_code == 429
+            wait_for(lambda: flood.chat(HELLO).status_code == 200, 20)

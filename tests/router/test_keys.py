@@ -1,6 +1,7 @@
 """Whose key opens what, and edits of the tenants while the router serves."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -126,3 +127,16 @@ def test_a_broken_edit_keeps_the_old_keys_until_it_is_mended(followed, text):
     file.write_text(json.dumps(access(new={})))
     wait_for(lambda: server.metric("callgate_tenants_in_force") == 1)
     assert server.with_key("new").http.get("/v1/models").status_code == 200
+
+
+@pytest.mark.parametrize("text", ["tenants: [", "", json.dumps(access(new={}))])
+def test_a_router_that_starts_later_refuses_the_same_edits(tmp_path, text):
+    kept, file = [None], tmp_path / "tenants.yaml"
+    memory = SimpleNamespace(recall=lambda: kept[-1], keep=kept.append)
+    config = parse_config({"models": [{"model": "m"}], "tenants_file": str(file)})
+    file.write_text(json.dumps(access(old={"models": ["m"], "limits": {"concurrent_requests": 1}})))
+    first = directory.Directory(config, memory)
+    file.write_text(text)
+    later, is_good = directory.Directory(config, memory), "new" in text
+    assert (later.tenant("old"), later.tenant("wrong")) == (None if is_good else first.tenant("old"), None)
+    assert (bool(later.tenant("new")), not later.problem) == (is_good, is_good)

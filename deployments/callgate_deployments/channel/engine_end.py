@@ -78,7 +78,9 @@ class RouterLink:
     async def _generate(self, generation: Generation) -> None:
         try:
             await self._engine.generate(generation, partial(self._emit, generation.id))
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as error:
+            if generation.id not in self.tasks or self._broken.is_set():  # It was aborted.
+                return
             if not isinstance(error, RequestError):
                 logger.exception("A generation failed.")
                 error = unavailable("The engine failed before the reply was complete.", EngineLost)
@@ -101,5 +103,7 @@ class RouterLink:
         try:
             if not self._broken.is_set():
                 self._port.send(encode(step))
-        except zmq.Again:
+        except Exception as error:
             self._broken.set()
+            if not isinstance(error, zmq.Again):
+                raise

@@ -8,13 +8,14 @@ import asyncio
 import os
 import time
 from collections.abc import Callable
+from itertools import islice
 
 import zmq
 
 from callgate_deployments.channel.messages import Invitation, Order, Step, decode_step, encode
 from callgate_deployments.channel.port import Port
 from callgate_router.engine import Emit, Generation
-from callgate_router.errors import EngineLost, unavailable
+from callgate_router.errors import EngineGone, EngineLost, unavailable
 
 
 class Hub:
@@ -33,7 +34,11 @@ class Hub:
     def _read_one(self) -> None:
         sender, message = self._socket.recv(), self._socket.recv()
         if link := self.links.get(sender):
-            link.receive(decode_step(message))
+            try:
+                link.receive(decode_step(message))
+            except Exception:
+                link.close()  # Or its streams would go on with a gap.
+                raise
 
 
 class EngineLink:
@@ -41,9 +46,10 @@ class EngineLink:
 
     def __init__(self, hub: Hub, on_open: Callable[[], None]) -> None:
         self.invitation = Invitation(hub.endpoint, hub.key, os.urandom(8).hex().encode())
-        self.streams: dict[str, tuple[Emit, asyncio.Future[None]]] = {}
+        self.streams: dict[str, tuple[Emit, asyncio.Future[EngineLink | None]]] = {}
+        self._unstarted: dict[str, None] = {}  # In order.
         self.last_heard = time.monotonic()
-        self.is_open = False
+        self.is_open = self.is_closed = False
         self._others = 0
         self._hub = hub
         self._on_open = on_open
@@ -53,15 +59,26 @@ class EngineLink:
     def load(self) -> int:
         return self._others + len(self.streams)
 
-    async def generate(self, generation: Generation, emit: Emit) -> None:
-        done = asyncio.get_running_loop().create_future()
+    async def generate(self, generation: Generation, emit: Emit) -> "EngineLink | None":
+        """Gives the link to which it was handed over before it started, if it was."""
+        if self.is_closed:
+            raise unavailable("The link to the engine has closed.", EngineGone)
+        done: asyncio.Future[EngineLink | None] = asyncio.get_running_loop().create_future()
         self._send(generation)
         self.streams[generation.id] = (emit, done)
+        self._unstarted[generation.id] = None
         try:
-            await done
+            return await done
         finally:
+            self._unstarted.pop(generation.id, None)
             if self.streams.pop(generation.id, None):
                 self._send(generation.id)
+
+    def hand_over(self, count: int, other: "EngineLink") -> None:
+        """Of the generations that wait, those that have waited longest."""
+        for id in list(islice(filter(self.streams.__contains__, self._unstarted), count)):
+            self._send(id)
+            self._end(id, other)
 
     def receive(self, step: Step) -> None:
         self._others, self.last_heard = step.others, time.monotonic()
@@ -74,19 +91,23 @@ class EngineLink:
                 stream[0](output)
                 if output.finish:
                     self._end(id, None)
+                elif output.started_on:
+                    self._unstarted.pop(id, None)
         for id, failure in step.failures:
             if id in streams:
                 self._end(id, failure.error())
 
     def close(self) -> None:
-        del self._hub.links[self.invitation.link]
+        self.is_open = False
+        self.is_closed = True
+        self._hub.links.pop(self.invitation.link, None)
         for id in list(self.streams):
             self._end(id, unavailable("The engine failed before the reply was complete.", EngineLost))
 
-    def _end(self, id: str, error: Exception | None) -> None:
+    def _end(self, id: str, outcome: "Exception | EngineLink | None") -> None:
         _, done = self.streams.pop(id)
         if not done.cancelled():
-            done.set_exception(error) if error else done.set_result(None)
+            done.set_exception(outcome) if isinstance(outcome, Exception) else done.set_result(outcome)
 
     def _send(self, order: Order) -> None:
         self._hub.port.send(self.invitation.link, encode(order))

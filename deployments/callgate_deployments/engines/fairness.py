@@ -21,8 +21,8 @@ class FairSlots:
     def waiting(self, tenant: str | None = None) -> int:
         return sum(map(len, self._waiting.values())) if tenant is None else len(self._waiting.get(tenant, ()))
 
-    async def acquire(self, tenant: str, cost: float) -> None:
-        """`cost` is charged when the slot is given."""
+    async def acquire(self, tenant: str, cost: float, urgent: bool = False) -> None:
+        """`cost` is charged when the slot is given. An urgent request goes before its tenant's others."""
         if self._free:
             self._free -= 1
             self.running[tenant] += 1
@@ -31,7 +31,10 @@ class FairSlots:
             least = min((self._served[other] for other in self._waiting), default=0)
             self._served[tenant] = max(self._served.get(tenant, 0), least)
         turn = asyncio.get_running_loop().create_future()
-        self._waiting.setdefault(tenant, {})[turn] = cost
+        if urgent:
+            self._waiting[tenant] = {turn: cost} | self._waiting.get(tenant, {})
+        else:
+            self._waiting.setdefault(tenant, {})[turn] = cost
         try:
             await turn
         except asyncio.CancelledError:

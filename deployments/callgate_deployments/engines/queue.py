@@ -40,7 +40,8 @@ class QueuedEngine:
         await self._engine.check(generation)
         if self._stalled:
             raise unavailable("The engine has hung and is being replaced.", EngineGone)
-        if self.slots.is_full and self.slots.waiting(generation.tenant) >= self._config.max_waiting_requests:
+        has_room = not self.slots.is_full or self.slots.waiting(generation.tenant) < self._config.max_waiting_requests
+        if not (has_room or generation.resumed):  # A client already has half of a resumed reply.
             raise unavailable("Too many requests are waiting for this model.")
         emit(ADMITTED)
         try:
@@ -69,7 +70,7 @@ class QueuedEngine:
 
         if not slots.running.total():
             self._progress = time.monotonic()
-        await slots.acquire(tenant, len(generation.prompt) / weight)
+        await slots.acquire(tenant, len(generation.prompt) / weight, urgent=bool(generation.resumed))
         try:
             if self._stalled or deadline.expired():
                 raise TimeoutError

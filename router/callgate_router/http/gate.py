@@ -9,6 +9,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from callgate_router.errors import RequestError
 from callgate_router.http.failure import error_response
+from callgate_router.http.outlet import taken
 from callgate_router.logs import x_request_id
 from callgate_router.router import Router
 from callgate_router.tenants.allowance import over_limit
@@ -59,6 +60,7 @@ class Gate:
         self._open[tenant] += 1
         try:
             await self._app(scope, counted, send)
+            await taken(scope)
         finally:
             self._open[tenant] -= 1
             self._held[tenant] -= held

@@ -26,6 +26,19 @@ def open_outlet(scope: Scope, send: Send) -> Outlet:
     return _Direct(send, *direct) if direct else _Sent(send)
 
 
+def is_cut_off(scope: Scope) -> bool:
+    """uvicorn tells only the last of a connection's requests."""
+    return bool(direct := scope.get("state", {}).get(DIRECT)) and direct[0].is_closing()
+
+
+async def taken(scope: Scope) -> None:
+    """Returns when the router holds nothing more for this client."""
+    while (
+        (direct := scope.get("state", {}).get(DIRECT)) and direct[0].get_write_buffer_size() and not is_cut_off(scope)
+    ):
+        await asyncio.sleep(0.1)
+
+
 class Chunks:
     """What a server's streams write in one turn of the event loop. It leaves at the end, in one write for each."""
 

@@ -9,7 +9,7 @@ from starlette.types import Receive, Scope, Send
 from callgate_router.errors import RequestError
 from callgate_router.events import ReplyEvent
 from callgate_router.exchange import Exchange
-from callgate_router.http.outlet import Outlet, open_outlet
+from callgate_router.http.outlet import Outlet, is_cut_off, open_outlet
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ class ReplyResponse(Response):
         sending = asyncio.create_task(self._stream(scope, send) if self._wire.streaming else self._whole(send))
         leaving = asyncio.create_task(_disconnect(receive))
         try:
-            while not (sending.done() or leaving.done()) and self._keep_open():
+            while not (sending.done() or leaving.done() or is_cut_off(scope)) and self._keep_open():
                 await asyncio.wait((sending, leaving), timeout=SILENCE_CHECK_S, return_when=asyncio.FIRST_COMPLETED)
             if sending.done():
                 sending.result()

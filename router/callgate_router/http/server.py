@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import socket
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
@@ -16,6 +17,9 @@ from callgate_router.http.outlet import DIRECT, Chunks
 
 HEAD_TIMEOUT_S = 30
 MAX_HEAD_BYTES = 2**20
+_UNREAD_TIMEOUT_S = 120
+# Java's client offers one with every request, and the parser would then skip the body.
+_UPGRADE = re.compile(rb"\r\nupgrade:[^\r]*(?=\r\n)", re.IGNORECASE)
 _KEEP_ALIVE_S = 650  # Above that of clients and load balancers, so that they close first.
 _MAX_AGE_S = 300  # Clients then connect anew, and so reach routers that have been added.
 
@@ -39,12 +43,14 @@ class _Protocol(HttpToolsProtocol):
     def data_received(self, data: bytes) -> None:
         if self._head_bytes is not None:
             self._head_bytes += len(data)
-            # Java's client offers this with every request, and the parser would then skip the body.
-            data = data.replace(b"\r\nUpgrade: h2c\r\n", b"\r\n", 1)
+            end = data.find(b"\r\n\r\n")
+            if offer := _UPGRADE.search(data, 0, end + 2 if end >= 0 else len(data)):
+                data = data[: offer.start()] + data[offer.end() :]
         super().data_received(data)
         if self._head_bytes and self._head_bytes > MAX_HEAD_BYTES:
             self.send_400_response(f"The headers are larger than {MAX_HEAD_BYTES} bytes.")
-        elif self._head_bytes and not self._deadline and not (self.cycle and not self.cycle.response_complete):
+        elif self._head_bytes != 0 and not self._deadline and not (self.cycle and not self.cycle.response_complete):
+            # Part of a head, or of a body whose request has been refused.
             self._deadline = self.loop.call_later(HEAD_TIMEOUT_S, self.transport.close)
 
     def on_headers_complete(self) -> None:
@@ -58,6 +64,7 @@ class _Protocol(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         self._head_bytes = 0
+        self._stop_clock()
         super().on_message_complete()
 
     def _stop_clock(self) -> None:
@@ -90,6 +97,7 @@ class HttpServer:
         )
         family = socket.AF_INET6 if ":" in listen.host else socket.AF_INET
         listener = socket.create_server((listen.host, listen.port), family=family, reuse_port=True, backlog=2**15)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(_UNREAD_TIMEOUT_S * 1000))
         self._server = _Server(config)
         self._serving = asyncio.create_task(self._server.serve([listener]))
 
