@@ -28,6 +28,7 @@ def _start(config: Config, handles: dict[str, Any]) -> Router:
     router = Router(config, [Model(model) for model in config.models], engines, AccessMemory(config))
     serve_metrics(router.books.metrics.registry, config.metrics_port)
     gc.freeze()  # Otherwise each full collection walks the libraries and vocabularies, and stalls every stream.
+    gc.set_threshold(700, 10, 200)  # Even walking only the open streams does, and a reply that ends leaves no cycle.
     return router
 
 

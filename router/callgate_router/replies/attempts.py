@@ -4,6 +4,7 @@ import asyncio
 import os
 import time
 from collections.abc import Callable
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -18,22 +19,21 @@ _SUSPECT_RETRIES = 2  # A request whose engines die before it gains a token may 
 
 
 class Attempts:
-    def __init__(self, choice: Choice, emit: Emit) -> None:
+    def __init__(self, choice: Choice) -> None:
         self.tokens = pack([])  # All that have arrived, read or not.
         self.finished = False
         self._choice = choice
-        self._emit = emit
         self._admitted = self._started = False  # In this attempt. One that only waited cannot be to blame.
         self._resumed = False
 
-    async def run(self, engine: Engine, config: ModelConfig, retried: Callable[[], None]) -> None:
+    async def run(self, engine: Engine, config: ModelConfig, emit: Emit, retried: Callable[[], None]) -> None:
         generation = self._choice.generation
         retries = suspicions = 0
         searching = time.monotonic()
         while True:
             before, self._admitted, self._started = len(self.tokens), False, False
             try:
-                return await engine.generate(generation, self._receive)
+                return await engine.generate(generation, partial(self._receive, emit))
             except EngineGone:
                 if time.monotonic() - searching > config.queue_timeout_s:
                     raise
@@ -50,7 +50,7 @@ class Attempts:
             await asyncio.sleep(PAUSE_S)
             generation = self._remainder()
 
-    def _receive(self, output: Output) -> None:
+    def _receive(self, emit: Emit, output: Output) -> None:
         if output.tokens or output.finish:
             self.tokens.extend(output.tokens)
             self.finished = bool(output.finish)
@@ -59,7 +59,7 @@ class Attempts:
         else:
             self._admitted = True
             self._started = self._started or bool(output.started_on)
-        self._emit(output)
+        emit(output)
 
     def _remainder(self) -> Generation:
         """An engine starts a grammar afresh, so the rest goes without, and the choice checks the result."""

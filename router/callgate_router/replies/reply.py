@@ -7,7 +7,7 @@ from functools import partial
 from typing import Self
 
 from callgate_router.config.schema import ModelConfig
-from callgate_router.engine import Engine, Output
+from callgate_router.engine import Emit, Engine, Output
 from callgate_router.errors import RequestError, parser_failure
 from callgate_router.events import ReplyEvent, Usage
 from callgate_router.replies.attempts import Attempts
@@ -51,7 +51,7 @@ class Reply:
         try:
             await self.ticket.open()
             self.choices = await self._build()
-            self._attempts = [Attempts(each, partial(self._receive, index)) for index, each in enumerate(self.choices)]
+            self._attempts = list(map(Attempts, self.choices))
             await self.ticket.prompt_is_ready(self.usage.prompt_tokens)
             self._start()
             while self._unadmitted:
@@ -104,7 +104,7 @@ class Reply:
         self.unfinished = len(self.choices)
         self._unadmitted = set(range(len(self.choices)))
         for index, attempts in enumerate(self._attempts):
-            task = self._tasks[index] = asyncio.create_task(self._generate(attempts))
+            task = self._tasks[index] = asyncio.create_task(self._generate(attempts, partial(self._receive, index)))
             _running.add(task)
             task.add_done_callback(_running.discard)
 
@@ -127,9 +127,9 @@ class Reply:
             task.cancel()  # The router ended the choice, as at a stop string.
         self._wake()
 
-    async def _generate(self, attempts: Attempts) -> None:
+    async def _generate(self, attempts: Attempts, emit: Emit) -> None:
         try:
-            await attempts.run(self._engine, self._config, self.ticket.series.resumed.inc)
+            await attempts.run(self._engine, self._config, emit, self.ticket.series.resumed.inc)
         except RequestError as error:
             self._fail(error)
         except Exception:
