@@ -10,7 +10,8 @@ from callgate_deployments.channel.messages import Invitation
 from callgate_deployments.engines import engine_class
 from callgate_deployments.engines.metrics import engine_metrics
 from callgate_deployments.engines.queue import QueuedEngine
-from callgate_deployments.metrics_port import serve_all_engines, serve_metrics
+from callgate_deployments.metrics_port import serve_metrics
+from callgate_deployments.node_metrics import serve_all_engines
 from callgate_router.checkpoint import Checkpoint
 from callgate_router.config.schema import Config, ModelConfig
 from callgate_router.fleet import ReplicaLoad

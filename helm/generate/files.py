@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from callgate_deployments.local.environment import ANY_CLUSTER
+from callgate_deployments.settings import ANY_CLUSTER
 from helm.generate.dashboards import dashboards
 from helm.generate.schema import values_schema
 

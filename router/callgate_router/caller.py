@@ -8,5 +8,5 @@ from callgate_router.tenants.tenant import ANYONE, Tenant
 @dataclass(frozen=True)
 class Caller:
     tenant: Tenant = ANYONE
-    x_request_id: str | None = None  # The client's own, or else Serve's.
+    x_request_id: str | None = None  # The client's own, or else the server's.
     traceparent: str | None = None

@@ -28,7 +28,7 @@ class Ticket:
 
     @property
     def headers(self) -> dict[str, str]:
-        """Serve adds `x-request-id`."""
+        """The server, or the proxy, adds `x-request-id`."""
         return {"request-id": self.id} | self.allowance.headers
 
     async def open(self) -> None:

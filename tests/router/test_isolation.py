@@ -106,7 +106,7 @@ def test_the_body_of_a_refused_request_cannot_hold_its_connection(server, monkey
 
 
 def test_a_reply_that_is_not_read_counts_against_its_tenant_until_it_is_dropped(replayed, monkeypatch):
-    monkeypatch.setattr(http_server, "_UNREAD_TIMEOUT_S", 3)
+    monkeypatch.setattr(http_server, "UNREAD_TIMEOUT_S", 3)
     body = json.dumps({"prompt": "a " * 10**6, "return_token_strs": True})
     with router(replayed, router={"max_requests_per_tenant": 1}, **TENANTS) as server:
         flood = server.with_key("flood")

@@ -42,6 +42,7 @@ def engine_class(config: ModelConfig) -> type[LocalEngine]:
     assert name, "`with_engine` chooses one"
     if name in _REQUIREMENTS and not find_spec(_REQUIREMENTS[name][0]):
         module, extra = _REQUIREMENTS[name]
-        raise ConfigError(f"the {name} engine needs {module}: install Callgate with its `{extra}` extra")
+        why = " (only it runs a tensor or pipeline parallel size above 1)" * (name == "vllm" and config.workers > 1)
+        raise ConfigError(f"the {name} engine{why} needs {module}: install Callgate with its `{extra}` extra")
     found: type[LocalEngine] = getattr(import_module(f"{__name__}.{name}_engine"), _CLASSES[name])
     return found

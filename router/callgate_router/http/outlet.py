@@ -6,6 +6,7 @@ from typing import Protocol
 from starlette.types import Scope, Send
 
 DIRECT = "callgate.direct"  # In a scope's state: a transport and `Chunks`, if the server lets streams go past ASGI.
+UNREAD_TIMEOUT_S = 120  # For a client that takes nothing.
 
 
 class Outlet(Protocol):

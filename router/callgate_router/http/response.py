@@ -9,13 +9,12 @@ from starlette.types import Receive, Scope, Send
 from callgate_router.errors import RequestError
 from callgate_router.events import ReplyEvent
 from callgate_router.exchange import Exchange
-from callgate_router.http.outlet import Outlet, is_cut_off, open_outlet
+from callgate_router.http.outlet import UNREAD_TIMEOUT_S, Outlet, is_cut_off, open_outlet
 
 logger = logging.getLogger(__name__)
 
 SILENCE_CHECK_S = 4.0  # A stream is silent for at most twice this.
 MAX_BACKLOG_BYTES = 32 * 2**20
-_LAST_READ_TIMEOUT_S = 120
 _STREAM_HEADERS = (
     (b"content-type", b"text/event-stream; charset=utf-8"),
     (b"cache-control", b"no-cache"),
@@ -70,7 +69,7 @@ class ReplyResponse(Response):
                 raise
             outlet = await self._start(scope, send)
         try:
-            async with asyncio.timeout(_LAST_READ_TIMEOUT_S):
+            async with asyncio.timeout(UNREAD_TIMEOUT_S):
                 await outlet.close(last)
         except TimeoutError:
             outlet.abort()

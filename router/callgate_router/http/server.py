@@ -13,11 +13,10 @@ from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from callgate_router.config.schema import Listen
-from callgate_router.http.outlet import DIRECT, Chunks
+from callgate_router.http.outlet import DIRECT, UNREAD_TIMEOUT_S, Chunks
 
 HEAD_TIMEOUT_S = 30
 MAX_HEAD_BYTES = 2**20
-_UNREAD_TIMEOUT_S = 120
 # Java's client offers one with every request, and the parser would then skip the body.
 _UPGRADE = re.compile(rb"\r\nupgrade:[^\r]*(?=\r\n)", re.IGNORECASE)
 _KEEP_ALIVE_S = 650  # Above that of clients and load balancers, so that they close first.
@@ -97,7 +96,7 @@ class HttpServer:
         )
         family = socket.AF_INET6 if ":" in listen.host else socket.AF_INET
         listener = socket.create_server((listen.host, listen.port), family=family, reuse_port=True, backlog=2**15)
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(_UNREAD_TIMEOUT_S * 1000))
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(UNREAD_TIMEOUT_S * 1000))
         self._server = _Server(config)
         self._serving = asyncio.create_task(self._server.serve([listener]))
 
