@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -13,6 +14,8 @@ os.environ.update(
     GLOO_SOCKET_IFNAME="lo",
 )
 os.environ.pop("VLLM_API_KEY", None)
+# A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _fail_skip(report):

@@ -52,6 +52,24 @@ def test_engine_flags_reach_vllm_with_their_types():
     assert vllm_arguments(model.model_copy(update={"gpus_per_worker": 1})).distributed_executor_backend == "ray"
 
 
+@needs_vllm
+@pytest.mark.slow
+def test_every_switch_of_vllm_can_be_turned_on_and_off():
+    from vllm import AsyncEngineArgs
+    from vllm.utils.argparse_utils import FlexibleArgumentParser
+
+    from callgate_deployments.engines.vllm_arguments import vllm_arguments
+
+    model = model_of(f"{SMOLLM} --engine vllm")
+    actions = AsyncEngineArgs.add_cli_args(FlexibleArgumentParser())._actions
+    names = [action.dest for action in actions if action.nargs == 0 and action.dest != "help"]
+    assert len(names) > 20
+    for value in (True, False):
+        arguments = vllm_arguments(model.model_copy(update={"engine_args": dict.fromkeys(names, value)}))
+        assert [name for name in names if getattr(arguments, name) is not value] == []
+    assert vllm_arguments(model_of(f"{SMOLLM} --engine vllm --disable-prefix-caching")).enable_prefix_caching is False
+
+
 def fail(line):
     result = subprocess.run([sys.executable, "-m", "callgate", *shlex.split(line)], capture_output=True, text=True)
     assert result.returncode == 2
@@ -76,7 +94,7 @@ def slow(*values, marks=()):
         slow("serve a --engine transformers --served-model-nam x", "did you mean '--served-model-name'?"),
         slow("serve a --engine transformers --quantization awq", "--quantization is not a flag of Callgate or of its"),
         slow("serve ./nowhere --engine transformers", "there is no folder ./nowhere"),
-        slow(f"serve {SMOLLM} --engine transformers --chat-template nowhere", "cannot load the chat template"),
+        slow(f"serve {SMOLLM} --engine transformers --chat-template nowhere", "chat_template: cannot read nowhere"),
         slow("serve a --engine vllm --gpu-memory-utilisation 1", "'--gpu-memory-utilization'?", marks=[needs_vllm]),
         slow("serve a --engine vllm --dtype int3", "--dtype: invalid choice: 'int3'", marks=[needs_vllm]),
     ],

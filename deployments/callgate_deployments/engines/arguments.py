@@ -15,8 +15,9 @@ _ROUTER_ARGUMENTS = (
 )
 # These only tune vLLM's speed and logging, so a script that sets them can run on another engine unchanged.
 _TUNING_ARGUMENTS = (
-    "async_scheduling", "block_size", "disable_log_stats", "enable_chunked_prefill", "enable_log_requests",
-    "enable_prefix_caching", "enforce_eager", "gpu_memory_utilization", "max_num_batched_tokens",
+    "async_scheduling", "block_size", "disable_chunked_prefill", "disable_log_requests", "disable_log_stats",
+    "disable_prefix_caching", "enable_chunked_prefill", "enable_log_requests", "enable_prefix_caching",
+    "enforce_eager", "gpu_memory_utilization", "max_num_batched_tokens",
 )  # fmt: skip
 
 

@@ -26,7 +26,12 @@ class _Parser(FlexibleArgumentParser):  # type: ignore[misc]
 
 def vllm_arguments(config: ModelConfig) -> Any:
     parser = AsyncEngineArgs.add_cli_args(_Parser())
-    actions = {action.dest: action for action in parser._actions if action.dest != "help"}
+    actions = {
+        flag[2:].replace("-", "_"): action
+        for action in parser._actions
+        for flag in action.option_strings
+        if flag.startswith("--") and action.dest != "help"
+    }
     check_names(config, actions)
     for name, advice in _REFUSED.items():
         if config.engine_args.get(name, 1) != 1:
@@ -42,7 +47,7 @@ def vllm_arguments(config: ModelConfig) -> Any:
         # Ray's executor fills the replica's placement group. The CPU platform has none.
         "distributed_executor_backend": ("ray" if config.gpus_per_worker else "mp") if config.workers > 1 else None,
     } | config.engine_args
-    words = [word for name, value in given.items() if value is not None for word in _words(actions[name], value)]
+    words = [word for name, value in given.items() if value is not None for word in _words(actions[name], name, value)]
     arguments = AsyncEngineArgs.from_cli_args(parser.parse_args(words))
     if arguments.structured_outputs_config.backend not in ("auto", "xgrammar"):
         raise ConfigError("structured_outputs_config: Callgate's grammars need the xgrammar backend")
@@ -50,12 +55,12 @@ def vllm_arguments(config: ModelConfig) -> Any:
     return arguments
 
 
-def _words(action: argparse.Action, value: object) -> list[str]:
-    flag = "--" + action.dest.replace("_", "-")
-    negation = "--no-" + flag[2:]
+def _words(action: argparse.Action, name: str, value: object) -> list[str]:
+    flag = "--" + name.replace("_", "-")
     if value is True:
         return [flag]
     if value is False:
-        return [negation] if negation in action.option_strings else []
+        # The opposite of a switch begins with `--no-`, `--disable-` or `--enable-`. One that has none is off anyway.
+        return [each for each in action.option_strings if each != flag and each.startswith("--")][:1]
     values = value if isinstance(value, list) and action.nargs in ("+", "*") else [value]
     return [flag, *(each if isinstance(each, str) else json.dumps(each) for each in values)]
