@@ -11,6 +11,7 @@ import pytest
 def test_atheris_finds_no_output_that_raises_or_depends_on_its_chunks(tmp_path):
     runs = int(os.environ.get("CALLGATE_FUZZ_FACTOR", 1)) * 3000
     flags = ["-seed=1", f"-runs={runs}", "-max_len=16", "-len_control=0", f"-artifact_prefix={tmp_path}/"]
+    flags += ["-rss_limit_mb=0", "-malloc_limit_mb=1024"]  # Linux would count pytest's own peak as the child's.
     command = [sys.executable, "-m", "tests.parsers.fuzz", *flags]
     result = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert (result.returncode, f"Done {runs} runs" in result.stderr) == (0, True), result.stdout + result.stderr[-2000:]
