@@ -17,7 +17,7 @@ from callgate_deployments.balancing import best
 from callgate_deployments.channel.router_end import EngineLink, Hub
 from callgate_router.config.schema import ModelConfig
 from callgate_router.engine import Emit, Generation
-from callgate_router.errors import unavailable
+from callgate_router.errors import queue_is_full, unavailable
 
 logger = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ class RemoteEngine:
 
     async def generate(self, generation: Generation, emit: Emit) -> None:
         if self._requests[generation.tenant] >= self._most_requests and not generation.resumed:
-            raise unavailable("Too many requests are waiting for this model.")
+            raise queue_is_full()
         self._requests[generation.tenant] += 1
         try:
             if not self._open:

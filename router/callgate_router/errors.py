@@ -37,6 +37,14 @@ class EngineGone(RequestError):
     """The replica had failed before the request came, so the request is not to blame."""
 
 
+def engine_failure() -> RequestError:
+    return unavailable("The engine failed before the reply was complete.", EngineLost)
+
+
+def queue_is_full() -> RequestError:
+    return unavailable("Too many requests are waiting for this model.")
+
+
 def parser_failure(cause: Exception) -> RequestError:
     """A plugin's parser can raise. That fails one request alone."""
     logger.error("The tool-call parser failed.", exc_info=cause)

@@ -11,7 +11,7 @@ import zmq
 from callgate_deployments.channel.messages import Failure, Invitation, Step, decode_order, encode
 from callgate_deployments.channel.port import Port
 from callgate_router.engine import Engine, Generation, Output
-from callgate_router.errors import EngineLost, RequestError, unavailable
+from callgate_router.errors import RequestError, engine_failure
 
 logger = logging.getLogger(__name__)
 
@@ -83,7 +83,7 @@ class RouterLink:
                 return
             if not isinstance(error, RequestError):
                 logger.exception("A generation failed.")
-                error = unavailable("The engine failed before the reply was complete.", EngineLost)
+                error = engine_failure()
             self._next_step().failures.append((generation.id, Failure.of(error)))
         finally:
             self.tasks.pop(generation.id, None)

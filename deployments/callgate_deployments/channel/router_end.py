@@ -15,7 +15,7 @@ import zmq
 from callgate_deployments.channel.messages import Invitation, Order, Step, decode_step, encode
 from callgate_deployments.channel.port import Port
 from callgate_router.engine import Emit, Generation
-from callgate_router.errors import EngineGone, EngineLost, unavailable
+from callgate_router.errors import EngineGone, engine_failure, unavailable
 
 
 class Hub:
@@ -49,11 +49,15 @@ class EngineLink:
         self.streams: dict[str, tuple[Emit, asyncio.Future[EngineLink | None]]] = {}
         self._unstarted: dict[str, None] = {}  # In order.
         self.last_heard = time.monotonic()
-        self.is_open = self.is_closed = False
+        self.is_open = False
         self._others = 0
         self._hub = hub
         self._on_open = on_open
         hub.links[self.invitation.link] = self
+
+    @property
+    def is_closed(self) -> bool:
+        return self.invitation.link not in self._hub.links
 
     @property
     def load(self) -> int:
@@ -99,10 +103,9 @@ class EngineLink:
 
     def close(self) -> None:
         self.is_open = False
-        self.is_closed = True
         self._hub.links.pop(self.invitation.link, None)
         for id in list(self.streams):
-            self._end(id, unavailable("The engine failed before the reply was complete.", EngineLost))
+            self._end(id, engine_failure())
 
     def _end(self, id: str, outcome: "Exception | EngineLink | None") -> None:
         _, done = self.streams.pop(id)

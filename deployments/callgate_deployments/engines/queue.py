@@ -7,7 +7,7 @@ from callgate_deployments.engines import LocalEngine
 from callgate_deployments.engines.fairness import FairSlots
 from callgate_router.config.schema import ModelConfig
 from callgate_router.engine import ADMITTED, Emit, Generation, Output
-from callgate_router.errors import EngineGone, EngineLost, RequestError, unavailable
+from callgate_router.errors import EngineGone, EngineLost, RequestError, queue_is_full, unavailable
 
 
 class QueuedEngine:
@@ -42,7 +42,7 @@ class QueuedEngine:
             raise unavailable("The engine has hung and is being replaced.", EngineGone)
         has_room = not self.slots.is_full or self.slots.waiting(generation.tenant) < self._config.max_waiting_requests
         if not (has_room or generation.resumed):  # A client already has half of a resumed reply.
-            raise unavailable("Too many requests are waiting for this model.")
+            raise queue_is_full()
         emit(ADMITTED)
         try:
             async with asyncio.timeout(self._config.queue_timeout_s) as deadline:

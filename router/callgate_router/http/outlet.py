@@ -23,21 +23,26 @@ class Outlet(Protocol):
 
 def open_outlet(scope: Scope, send: Send) -> Outlet:
     """The response must have been started."""
-    direct = scope.get("state", {}).get(DIRECT)
+    direct = _direct(scope)
     return _Direct(send, *direct) if direct else _Sent(send)
 
 
 def is_cut_off(scope: Scope) -> bool:
     """uvicorn tells only the last of a connection's requests."""
-    return bool(direct := scope.get("state", {}).get(DIRECT)) and direct[0].is_closing()
+    direct = _direct(scope)
+    return direct is not None and direct[0].is_closing()
 
 
 async def taken(scope: Scope) -> None:
     """Returns when the router holds nothing more for this client."""
-    while (
-        (direct := scope.get("state", {}).get(DIRECT)) and direct[0].get_write_buffer_size() and not is_cut_off(scope)
-    ):
+    direct = _direct(scope)
+    while direct and direct[0].get_write_buffer_size() and not direct[0].is_closing():
         await asyncio.sleep(0.1)
+
+
+def _direct(scope: Scope) -> "tuple[asyncio.Transport, Chunks] | None":
+    found: tuple[asyncio.Transport, Chunks] | None = scope.get("state", {}).get(DIRECT)
+    return found
 
 
 class Chunks:
