@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from callgate_deployments.engines.choice import LOCAL_VLLM
-from callgate_deployments.local.environment import free_ports
+from callgate_deployments.local.ports import free_ports
 from tests.models import SMOLLM
 from tests.servers import Client, wait_for
 

@@ -24,7 +24,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from callgate_deployments.engines import engine_class
 from callgate_deployments.engines.queue import QueuedEngine
-from callgate_deployments.local.environment import free_ports
+from callgate_deployments.local.ports import free_ports
 from callgate_router.config.loading import parse_config
 from callgate_router.config.schema import Listen
 from callgate_router.engine import ADMITTED, Output

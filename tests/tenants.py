@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from callgate_deployments.local.environment import free_ports
+from callgate_deployments.local.ports import free_ports
 from callgate_router.config.access import digest
 from tests.servers import wait_for
 

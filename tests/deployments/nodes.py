@@ -11,7 +11,8 @@ from pathlib import Path
 import httpx
 import psutil
 
-from callgate_deployments.local.environment import free_ports, private_environment
+from callgate_deployments.local.environment import private_environment
+from callgate_deployments.local.ports import free_ports
 from callgate_deployments.settings import FAST_PATH
 from tests.servers import Client, wait_for
 

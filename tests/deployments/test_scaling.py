@@ -11,7 +11,7 @@ from itertools import pairwise
 import httpx
 import pytest
 
-from callgate_deployments.local.environment import free_ports
+from callgate_deployments.local.ports import free_ports
 from tests.models import SMOLLM
 from tests.samples import user, write_script
 from tests.servers import cluster, text_of, wait_for

@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 import httpx
 import pytest
 
-from callgate_deployments.local.environment import free_ports
+from callgate_deployments.local.ports import free_ports
 from callgate_router.config.access import digest
 from helm.generate.files import CHART, MANIFESTS, ROOT
 from tests.helm.chart import EXAMPLES, Release, needs, run

@@ -17,7 +17,7 @@ import httpx
 import psutil
 import pytest
 
-from callgate_deployments.local.environment import free_ports
+from callgate_deployments.local.ports import free_ports
 from callgate_router.config.access import digest
 from tests.deployments.nodes import nodes
 from tests.helm.chart import needs, render, run

@@ -4,11 +4,10 @@ import os
 import resource
 import secrets
 import site
-import socket
-from contextlib import ExitStack
 from pathlib import Path
 
 from callgate_deployments.engines.choice import LOCAL_VLLM
+from callgate_deployments.local.ports import free_ports
 from callgate_deployments.settings import ANY_CLUSTER
 
 HAPROXY = {
@@ -75,8 +74,3 @@ def _most_connections() -> int:
     """HAProxy does not start unless it may open two and a half files for each connection, and a few more."""
     files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     return min(2**15, files // 3) if files > 0 else 2**15
-
-
-def free_ports(count: int) -> list[int]:
-    with ExitStack() as sockets:
-        return [sockets.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]

@@ -7,7 +7,6 @@ settings when it is imported, and a driver in a session of its own is not hit by
 import pickle
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -15,9 +14,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from callgate_deployments.local.environment import HAPROXY, private_environment
+from callgate_deployments.local.ports import reserve
 from callgate_deployments.local.processes import adopt_orphans, end_descendants
 from callgate_router.config.schema import Config
-from callgate_router.errors import ConfigError
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -33,7 +32,11 @@ class Launch:
 
 def supervise(launch: Launch) -> int:
     """Serve until a signal or a failure, and return the exit status."""
-    _check_port(launch.host, launch.port)
+    with reserve(launch.host, launch.port):
+        return _run_driver(launch)
+
+
+def _run_driver(launch: Launch) -> int:
     # Ray's sockets are in this folder, and a socket's path must be short.
     folder = Path(tempfile.mkdtemp(prefix="callgate-", dir="/tmp"))
     adopt_orphans()
@@ -61,11 +64,3 @@ def supervise(launch: Launch) -> int:
     else:
         shutil.rmtree(folder, ignore_errors=True)
     return status
-
-
-def _check_port(host: str, port: int) -> None:
-    """Routers and HAProxy would share a busy port with its owner rather than fail."""
-    try:
-        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
-    except (OSError, OverflowError) as error:
-        raise ConfigError(f"cannot listen on {host}:{port}: {error}") from None
