@@ -3,9 +3,7 @@
 import asyncio
 import logging
 import os
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
@@ -21,12 +19,12 @@ from callgate_router.store import Store
 from callgate_router.tenants.archive import Archive
 from callgate_router.tenants.directory import Directory, Memory
 from callgate_router.tenants.tenant import Tenant
+from callgate_router.threads import Threads
 from callgate_router.ticket import Ticket
 
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
-_THREADS, _THREADS_PER_TENANT = 32, 3
 _LARGE_BODY = 2**19
 
 
@@ -44,8 +42,7 @@ class Router:
         self.archive = Archive(self.store, config.stored_responses)
         self._models = {name: model for model in models for name in model.config.names}
         self._engines = engines
-        self._threads = ThreadPoolExecutor(_THREADS, "prompts")
-        self._turns: defaultdict[str, asyncio.Semaphore] = defaultdict(partial(asyncio.Semaphore, _THREADS_PER_TENANT))
+        self._threads = Threads()
 
     async def ready(self) -> None:
         await asyncio.gather(*(engine.ready() for engine in self._engines.values()))
@@ -82,9 +79,5 @@ class Router:
         return await self.in_thread(tenant, work) if size > _LARGE_BODY else work()
 
     async def in_thread(self, tenant: Tenant, work: Callable[[], T]) -> T:
-        """For work that grows with a prompt, so that it stalls no stream. One tenant cannot take all the threads."""
-        turn = self._turns[tenant.name]
-        await turn.acquire()
-        future = asyncio.get_running_loop().run_in_executor(self._threads, work)
-        future.add_done_callback(lambda _: turn.release())  # A thread goes on even if its client has left.
-        return await asyncio.shield(future)
+        """For work that grows with a prompt."""
+        return await self._threads.run(tenant.name, work)
