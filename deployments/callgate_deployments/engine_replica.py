@@ -1,5 +1,6 @@
 """One replica of a model's engine deployment."""
 
+import gc
 import logging
 
 from ray import serve
@@ -33,6 +34,7 @@ class EngineReplica:
         serve_metrics(engine_metrics(config.name, self._queue, self._engine), cluster.metrics_port)
         if cluster.engines_metrics_port:
             serve_all_engines(cluster.engines_metrics_port, cluster.metrics_port)
+        gc.freeze()  # As in a router.
 
     async def link(self, name: str, invitation: Invitation) -> None:
         """Work for a router until it cancels this call or is gone. Serve drains a replica by waiting for its calls."""

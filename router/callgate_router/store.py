@@ -22,7 +22,9 @@ class NoStore(Exception):
 class Store:
     def __init__(self, url: str | None, password: str | None = None) -> None:
         self.exists = self.is_up = bool(url)
-        self._client = Valkey.from_url(url, password=password) if url else None
+        # The client's own timeout would make a task for every command.
+        timeouts: dict[str, Any] = {"socket_timeout": None, "socket_connect_timeout": _TIMEOUT_S}
+        self._client = Valkey.from_url(url, password=password, **timeouts) if url else None
         self._script = cache(self._client.register_script) if self._client else None
 
     @property

@@ -36,7 +36,8 @@ class Threads:
     def _start_next(self, tenant: str) -> None:
         if self._waiting[tenant] and self._running[tenant] < THREADS_PER_TENANT:
             self._running[tenant] += 1
-            self._pool.submit(self._work, tenant, *self._waiting[tenant].popitem(last=False))
+            result, work = self._waiting[tenant].popitem(last=False)
+            self._pool.submit(self._work, tenant, result, work)
 
     def _work(self, tenant: str, result: Future[T], work: Callable[[], T]) -> None:
         try:
