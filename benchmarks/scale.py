@@ -4,16 +4,19 @@ import asyncio
 import statistics
 import sys
 import time
+from collections import defaultdict
 from contextlib import AsyncExitStack
 from functools import partial
+from itertools import product
 
 import psutil
 
-from benchmarks.frontend.load import ANSWER, Client, cpu_seconds, measure, new_session, prose, user
+from benchmarks.frontend.load import Client, chat, idle_cores, measure, new_session, prose, user
 from benchmarks.replayed import replayed
 
-STEP_S = 0.02
-MOST_STREAMS = 2560
+STEP_S, RUNS = 0.02, 3
+STREAMS = (64, 256, 512, MOST_STREAMS := 2560)
+serve = partial(replayed, max_running_requests=MOST_STREAMS)
 
 
 def request(session, server, number, **fields):
@@ -57,22 +60,10 @@ async def delay_ms(server):
     return 1000 * statistics.quantiles(delays, n=100)[-1]
 
 
-def idle_cores(server):
-    before = cpu_seconds(server.pids)
-    time.sleep(15)
-    return (cpu_seconds(server.pids) - before) / 15
-
-
 async def token_us(server, streams, idle):
-    async def chat(client):
-        prompts = [f"{prose((time.time(), number), 340)} #chat" for number in range(streams)]
-        await asyncio.gather(*(client.ask(ANSWER, messages=[user(prompt)]) for prompt in prompts))
-
-    runs = []
-    for _ in range(3):
-        async with new_session() as session:
-            runs.append(await measure(chat, Client(session, server.port, "peer"), server.pids, idle))
-    return statistics.median(each["cpu_us_per_token"] for each in runs)
+    async with new_session() as session:
+        client = Client(session, server.port, "peer")
+        return (await measure(partial(chat, streams=streams), client, server.pids, idle))["cpu_us_per_token"]
 
 
 async def stream_kb(server):
@@ -88,25 +79,33 @@ async def stream_kb(server):
         return (memory() - before) / MOST_STREAMS / 1000
 
 
-def rows():
-    serve = partial(replayed, max_running_requests=MOST_STREAMS)
+def figures():
     with serve() as server:
         yield "Start-up, s", server.start_up_s
         yield "Time to first token, ms", asyncio.run(first_token_ms(server))
-        yield "Idle CPU, % of a core", 100 * (idle := idle_cores(server))
+        yield "Idle CPU, % of a core", 100 * idle_cores(server.pids, 15)
         yield "p99 delay of a token at 256 streams, ms", asyncio.run(delay_ms(server))
-        for streams in (64, 256, MOST_STREAMS):
-            yield f"µs a token at {streams} streams", asyncio.run(token_us(server, streams, idle))
-    with serve(replicas=8) as server:
-        time.sleep(30)  # It is healthy with the first replica.
-        idle = idle_cores(server)
-        for streams in (256, 512, MOST_STREAMS):
-            yield f"µs a token at {streams} streams, 8 replicas", asyncio.run(token_us(server, streams, idle))
     with serve(replay_step_ms=1000) as server:
         yield "Memory for an open stream, with its prompt, KB", asyncio.run(stream_kb(server))
 
 
+def costs():
+    """By replicas and streams. Both clusters are up and take turns, so that they meet the same noise."""
+    runs = defaultdict(list)
+    with serve() as one, serve(replicas=8) as eight:
+        time.sleep(30)  # It is healthy with the first replica.
+        servers = {1: one, 8: eight}
+        idle = {replicas: idle_cores(server.pids, 15) for replicas, server in servers.items()}
+        for _, streams, replicas in product(range(RUNS), STREAMS, servers):
+            runs[replicas, streams].append(asyncio.run(token_us(servers[replicas], streams, idle[replicas])))
+    return {replicas: [statistics.median(runs[replicas, streams]) for streams in STREAMS] for replicas in servers}
+
+
 if __name__ == "__main__":
     print("| Figure | Value |\n| --- | --- |")
-    for name, value in rows():
+    for name, value in figures():
         print(f"| {name} | {value:.1f} |", file=sys.__stdout__, flush=True)
+    print("\n| Replicas |", *(f"{streams} streams, µs a token |" for streams in STREAMS))
+    print("| --- " * (len(STREAMS) + 1) + "|")
+    for replicas, row in costs().items():
+        print(f"| {replicas} |", *(f"{cost:.1f} |" for cost in row))

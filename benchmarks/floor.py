@@ -1,0 +1,103 @@
+"""The CPU that a token's path takes with no work on it: waking for a step, the step's message, and a write."""
+
+import asyncio
+import socket
+import statistics
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+
+import uvloop
+
+from callgate_deployments.channel.engine_end import RouterLink
+from callgate_deployments.channel.router_end import EngineLink, Hub
+from callgate_router.engine import Generation, Output, Sampling
+from callgate_router.ids import pack
+
+STEP_S, STEPS, RUNS = 0.02, 200, 5
+STREAMS, CHUNK = 256, b"x" * 250
+
+
+async def step_us(work):
+    start = time.process_time()
+    for _ in range(STEPS):
+        work()
+        await asyncio.sleep(STEP_S)
+    return (time.process_time() - start) / STEPS * 1e6
+
+
+def engine(invitation):
+    class Ticking:
+        def __init__(self):
+            self.spent = asyncio.Future()
+
+        async def generate(self, generation, emit):
+            self.spent.set_result(await step_us(lambda: emit(Output([0]))))
+            emit(Output([], "length"))
+
+    async def run():
+        ticking = Ticking()
+        await RouterLink(invitation, ticking, int).serve(beat_s=1)
+        return ticking.spent.result()
+
+    return uvloop.run(run())
+
+
+async def message_us(pool):
+    """The engine's, with its waking, and the router's."""
+    hub, opened = Hub("127.0.0.1"), asyncio.Event()
+    link = EngineLink(hub, opened.set)
+    sending = pool.submit(engine, link.invitation)
+    await opened.wait()
+    start = time.process_time()
+    await link.generate(Generation("id", pack([0]), Sampling()), id)
+    receiving = (time.process_time() - start) / STEPS * 1e6
+    hub.port.close()
+    return sending.result(), receiving
+
+
+def client(port):
+    async def run():
+        async def read():
+            reader, writer = await asyncio.open_connection("127.0.0.1", port)
+            size = len(await reader.read())
+            writer.close()
+            return size
+
+        return await asyncio.gather(*(read() for _ in range(STREAMS)))
+
+    return uvloop.run(run())
+
+
+async def write_us(pool):
+    def write():
+        for each in clients:
+            each.send(CHUNK)
+
+    with socket.create_server(("127.0.0.1", 0), backlog=STREAMS) as listener, ExitStack() as stack:
+        reading = pool.submit(client, listener.getsockname()[1])
+        clients = [stack.enter_context(listener.accept()[0]) for _ in range(STREAMS)]
+        for each in clients:
+            each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        spent = await step_us(write)
+    assert reading.result() == [STEPS * len(CHUNK)] * STREAMS
+    return spent / STREAMS
+
+
+async def run(pool):
+    return await step_us(int), *await message_us(pool), await write_us(pool)
+
+
+if __name__ == "__main__":
+    names = (
+        "Waking for a step",
+        "Waking and sending a step of one token, in an engine",
+        "Receiving it, in a router",
+        f"A write to each of {STREAMS} clients, for one token",
+    )
+    with ProcessPoolExecutor(1) as pool:
+        pool.submit(int).result()  # It is forked before there is any socket.
+        runs = [uvloop.run(run(pool)) for _ in range(RUNS)]
+    print("| Part | µs |\n| --- | --- |")
+    for name, figures in zip(names, zip(*runs, strict=True), strict=True):
+        print(f"| {name} | {statistics.median(figures):.0f} |")
