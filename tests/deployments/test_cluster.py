@@ -115,6 +115,13 @@ def test_an_engine_drops_the_streams_of_a_dead_router(server):
     assert server.choice(user("Hi"), model="narrow")["finish_reason"] == "stop"
 
 
+def test_a_reply_streams_through_serves_proxy(script):
+    with cluster(GRANITE, "--served-model-name", "m", "--engine", "replay", "--replay", script, "--proxy") as server:
+        assert "haproxy" in {each.name() for each in server.descendants()}
+        with server.stream(user("Hi")) as stream:
+            assert text_of(filter(None, stream.iter_lines())) == "Hello there."
+
+
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 0), (signal.SIGKILL, -signal.SIGKILL)])
 def test_no_process_outlives_the_command(script, stop, status):
     with cluster(SMOLLM, "--served-model-name", "m", "--engine", "replay", "--replay", script) as server:

@@ -14,6 +14,7 @@ HAPROXY = {
     "RAY_SERVE_ENABLE_HA_PROXY": "1",
     "RAY_SERVE_HAPROXY_NBTHREAD": "1",
     "RAY_SERVE_HAPROXY_HARD_STOP_AFTER_S": "86400",  # Scaling routers reloads HAProxy. Streams must outlive that.
+    "SERVE_SOCKET_REUSE_PORT_ENABLED": "1",  # It shares the port that the supervisor holds.
 }
 _HAPROXY_FILES = {  # Serve puts a node's id into each path, and a socket's path can have only 97 characters.
     "CONFIG_FILE_LOC": "haproxy.cfg",
