@@ -31,7 +31,6 @@ class Threads:
         finally:
             with self._lock:
                 self._waiting[tenant].pop(result, None)
-            del result  # A traceback through this frame would make a cycle that holds the prompt.
 
     def _start_next(self, tenant: str) -> None:
         if self._waiting[tenant] and self._running[tenant] < THREADS_PER_TENANT:
@@ -46,7 +45,6 @@ class Threads:
         except BaseException as error:  # A panic in a library that is written in Rust is no `Exception`.
             result.set_exception(error)
         finally:
-            del result
             with self._lock:
                 self._running[tenant] -= 1
                 self._start_next(tenant)
