@@ -1,4 +1,4 @@
-"""Ports that are settled now, and bound only when Ray has started."""
+"""Ray takes many seconds to listen. These choose and hold ports so that nothing else takes them meanwhile."""
 
 import random
 import socket
