@@ -18,6 +18,10 @@ STEP_S, STEPS, RUNS = 0.02, 200, 5
 STREAMS, CHUNK = 256, b"x" * 250
 
 
+def nothing(*_):
+    pass
+
+
 async def step_us(work):
     start = time.process_time()
     for _ in range(STEPS):
@@ -37,7 +41,7 @@ def engine(invitation):
 
     async def run():
         ticking = Ticking()
-        await RouterLink(invitation, ticking, int).serve(beat_s=1)
+        await RouterLink(invitation, ticking, nothing).serve(beat_s=1)
         return ticking.spent.result()
 
     return uvloop.run(run())
@@ -48,9 +52,9 @@ async def message_us(pool):
     hub, opened = Hub("127.0.0.1"), asyncio.Event()
     link = EngineLink(hub, opened.set)
     sending = pool.submit(engine, link.invitation)
-    await opened.wait()
+    await asyncio.wait_for(opened.wait(), 30)
     start = time.process_time()
-    await link.generate(Generation("id", pack([0]), Sampling()), id)
+    await link.generate(Generation("id", pack([0]), Sampling()), nothing)
     receiving = (time.process_time() - start) / STEPS * 1e6
     hub.port.close()
     return sending.result(), receiving
@@ -85,7 +89,7 @@ async def write_us(pool):
 
 
 async def run(pool):
-    return await step_us(int), *await message_us(pool), await write_us(pool)
+    return await step_us(nothing), *await message_us(pool), await write_us(pool)
 
 
 if __name__ == "__main__":
@@ -96,7 +100,7 @@ if __name__ == "__main__":
         f"A write to each of {STREAMS} clients, for one token",
     )
     with ProcessPoolExecutor(1) as pool:
-        pool.submit(int).result()  # It is forked before there is any socket.
+        pool.submit(nothing).result()  # It is forked before there is any socket.
         runs = [uvloop.run(run(pool)) for _ in range(RUNS)]
     print("| Part | µs |\n| --- | --- |")
     for name, figures in zip(names, zip(*runs, strict=True), strict=True):

@@ -13,6 +13,7 @@ import psutil
 
 from benchmarks.frontend.load import Client, chat, idle_cores, measure, new_session, prose, user
 from benchmarks.replayed import replayed
+from tests.servers import wait_for
 
 STEP_S, RUNS = 0.02, 3
 STREAMS = (64, 256, 512, MOST_STREAMS := 2560)
@@ -89,11 +90,15 @@ def figures():
         yield "Memory for an open stream, with its prompt, KB", asyncio.run(stream_kb(server))
 
 
+def running_replicas(server):
+    return server.http.get("/admin/status").json()["models"]["peer"]["states"].get("RUNNING")
+
+
 def costs():
     """By replicas and streams. Both clusters are up and take turns, so that they meet the same noise."""
     runs = defaultdict(list)
     with serve() as one, serve(replicas=8) as eight:
-        time.sleep(30)  # It is healthy with the first replica.
+        wait_for(lambda: running_replicas(eight) == 8, 300)  # It is healthy with the first one.
         servers = {1: one, 8: eight}
         idle = {replicas: idle_cores(server.pids, 15) for replicas, server in servers.items()}
         for _, streams, replicas in product(range(RUNS), STREAMS, servers):
