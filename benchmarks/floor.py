@@ -41,7 +41,7 @@ def engine(invitation):
 
     async def run():
         ticking = Ticking()
-        await RouterLink(invitation, ticking, nothing).serve(beat_s=1)
+        await RouterLink(invitation, ticking, load=lambda: 1).serve(beat_s=1)
         return ticking.spent.result()
 
     return uvloop.run(run())
