@@ -22,9 +22,9 @@ def access(**tenants):
 
 
 def records(log, count=0):
-    """Waits for at least `count`."""
-    wait_for(lambda: log.read_text().count("\n") >= count)
-    return [json.loads(line) for line in log.read_text().splitlines()]
+    """Waits for at least `count`. A last line with no newline is still being written, and is left out."""
+    wait_for(lambda: log.read_bytes().count(b"\n") >= count)
+    return [json.loads(line) for line in log.read_bytes().split(b"\n")[:-1]]
 
 
 class Valkey:

@@ -24,7 +24,7 @@ from tests.helm.chart import needs, render, run
 from tests.models import GRANITE
 from tests.samples import TOOLS, hermes, user, write_script
 from tests.servers import text_of, wait_for
-from tests.tenants import access, valkey
+from tests.tenants import access, records, valkey
 
 pytestmark = [pytest.mark.slow, needs("helm", "prometheus", "valkey-server")]
 
@@ -161,13 +161,10 @@ def test_a_new_secret_rotates_a_key_with_no_restart(site):
 def test_logs_are_json_and_have_the_requests_id(site):
     site.server.http.post("/v1/chat/completions", json={"messages": user("Hi")}, headers={"x-request-id": "mine-1"})
     site.store.kill()
-
-    def lines():
-        return list(map(json.loads, (site.folder / "log").read_text().splitlines()))
-
-    wait_for(lambda: any(line["type"] == "log" and "store" in line["message"] for line in lines()))
+    log = site.folder / "log"
+    wait_for(lambda: any(line["type"] == "log" and "store" in line["message"] for line in records(log)))
     site.store.start()
-    assert [line["type"] for line in lines() if line["x_request_id"] == "mine-1"] == ["usage"]
+    assert [line["type"] for line in records(log) if line["x_request_id"] == "mine-1"] == ["usage"]
 
 
 def test_the_stop_hook_of_a_router_pod_lets_its_streams_finish(site):
