@@ -1,19 +1,22 @@
-"""A Python call with keyword arguments: `f(n=3)`."""
+"""The body that is a Python call: `f(n=3, s="text")`."""
 
 from dataclasses import dataclass
 
-from callgate_parsers.bodies.keywords import KeywordCall
-from callgate_parsers.values.json_literals import JsonLiterals
-from callgate_parsers.values.python_literals import PYTHON
+from callgate_parsers.bodies.keyword_call import KeywordCall
+from callgate_parsers.bodies.keyword_delimiters import Punctuation
+from callgate_parsers.values.python_literals import PYTHON, PythonLiterals
 
 
 @dataclass(frozen=True)
 class PythonCall(KeywordCall):
+    """A body that is a Python call with keyword arguments. `KeywordCall` explains the fields."""
+
     separator: str = ", "
     quotes_all: bool = False
     infix: str = ""
-    punctuation = ("(", "=", ")")
+
+    punctuation = Punctuation(open_bracket="(", assign="=", close_bracket=")")
 
     @property
-    def literals(self) -> JsonLiterals:
+    def literals(self) -> PythonLiterals:
         return PYTHON

@@ -1,119 +1,157 @@
-"""Probe conversations, and the text that a model would have written for each."""
+"""The probes: made-up replies, and the `Prober` that renders them through a template."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
-from callgate_parsers.conventions import Conventions, Json, named_id
-from callgate_parsers.markers import pieces
-from callgate_parsers.template import Template, TemplateError
-from callgate_parsers.values.schema import kind_of
+from callgate_parsers.core.schema import json_type_of
+from callgate_parsers.derive.alignment import split_off_prompt
+from callgate_parsers.templates.conventions import Conventions, Json, named_id
+from callgate_parsers.templates.template import Template, TemplateError
 
-# Words that no template holds.
-QUESTION, ANSWER, THOUGHT, RESULT = "Qzquestion", "Qzanswer", "Qzthought", "Qzresult"
+# Every word of a probe begins with "qz", so that no template contains it.
+QUESTION = "Qzquestion"
+ANSWER = "Qzanswer"
+THOUGHT = "Qzthought"
+RESULT = "Qzresult"
+
+# The variables with which templates turn reasoning on and off.
 THINKING_ON = {"enable_thinking": True, "thinking": True}
 THINKING_OFF = {"enable_thinking": False, "thinking": False}
 
 
 @dataclass(frozen=True)
 class ProbeCall:
+    """A made-up call."""
+
     id: str
     name: str
     arguments: Mapping[str, Any]
 
     def having(self, **arguments: Any) -> "ProbeCall":
+        """Return the same call with other arguments."""
         return replace(self, arguments=arguments)
 
 
-# The keys are in alphabetical order, so that a template that sorts them changes nothing.
+# The ids have nine letters, as some templates demand. The keys are in alphabetical order, so that
+# a template that sorts them changes nothing.
 FIRST = ProbeCall("QzidFirst", "qzfirst", {"qzkeya": "Qzvaluea", "qzkeyb": "Qzvalueb"})
 SECOND = ProbeCall("QzidOther", "qzsecond", {"qzkeyc": "Qzvaluec", "qzkeyd": "Qzvalued"})
+
+# The arguments of `FIRST`.
+KEY_A, KEY_B = FIRST.arguments
+VALUE_A, VALUE_B = FIRST.arguments.values()
 
 
 @dataclass(frozen=True)
 class Reply:
+    """A made-up reply of the assistant."""
+
     content: str = ""
     reasoning: str = ""
     calls: tuple[ProbeCall, ...] = ()
 
     @property
     def tools(self) -> list[Json]:
-        return [_tool(call) for call in self.calls or (FIRST,)]
+        """The tools that the calls fit. A reply without calls still gets one."""
+        return [_tool_for(call) for call in self.calls or (FIRST,)]
+
+
+ANSWER_REPLY = Reply(ANSWER)
+ONE_CALL_REPLY = Reply(calls=(FIRST,))
+TWO_CALL_REPLY = Reply(calls=(FIRST, SECOND))
 
 
 @dataclass(frozen=True)
 class Prober:
+    """Renders probes through one template.
+
+    Every conversation begins with the user's `QUESTION`. The text after that word is what matters,
+    since the system prompt and the list of tools usually come before it.
+    """
+
     template: Template
     conventions: Conventions = Conventions()  # noqa: RUF009
-    settings: Mapping[str, Any] = field(default_factory=lambda: THINKING_ON)
+    variables: Mapping[str, Any] = field(default_factory=lambda: THINKING_ON)
 
-    def render(self, later: list[Json], tools: list[Json] | None, generation_prompt: bool = False) -> str:
-        """The question and then `later`, or "" if the template refuses."""
+    def render(
+        self, messages: list[Json], tools: list[Json] | None, generation_prompt: bool = False
+    ) -> str:
+        """Render the question and then `messages`. Return "" if the template refuses."""
+        try:
+            return self.render_or_raise(messages, tools, generation_prompt)
+        except TemplateError:
+            return ""
+
+    def render_or_raise(
+        self, messages: list[Json], tools: list[Json] | None, generation_prompt: bool
+    ) -> str:
+        system = self.conventions.message("system", "Be brief.")
         question = self.conventions.message("user", QUESTION)
-        for opening in ([self.conventions.message("system", "Be brief."), question], [question]):
-            try:
-                return self.template.render([*opening, *later], tools, generation_prompt, self.settings)
-            except TemplateError:
-                continue
-        return ""
+        render = partial(
+            self.template.render,
+            tools=tools,
+            add_generation_prompt=generation_prompt,
+            arguments=self.variables,
+        )
+        try:
+            return render([system, question, *messages])
+        except TemplateError:  # Some templates need a system message, and some refuse one.
+            return render([question, *messages])
 
     def message(self, reply: Reply) -> Json:
-        named = self.conventions.ids == "named"
-        calls = [
-            (named_id(call.name, index) if named else call.id, call.name, call.arguments)
-            for index, call in enumerate(reply.calls)
-        ]
+        """Return the reply as a message, in the shape that the template expects."""
+        calls = []
+        for index, call in enumerate(reply.calls):
+            id = named_id(call.name, index) if self.conventions.ids == "named" else call.id
+            calls.append((id, call.name, call.arguments))
         return self.conventions.assistant(reply.content, reply.reasoning, calls)
+
+    def result_message(self, call_id: str) -> Json:
+        """Return the message with which a tool answers a call."""
+        return self.conventions.message("tool", RESULT) | {"tool_call_id": call_id}
 
     @cached_property
     def prompt(self) -> str:
         """What follows the question when the model is to reply."""
-        return _after_question(self.render([], Reply().tools, generation_prompt=True))
+        return _after_question(self.render([], ANSWER_REPLY.tools, generation_prompt=True))
 
     @cached_property
     def question_end(self) -> str:
         """What follows the question when nothing else does."""
-        return _after_question(self.render([], Reply().tools))
+        return _after_question(self.render([], ANSWER_REPLY.tools))
 
-    def turn(self, reply: Reply, message: Json | None = None) -> str:
-        return _after_question(self.render([message or self.message(reply)], reply.tools))
+    def turn(self, reply: Reply) -> str:
+        """Return what follows the question when this reply does, with the assistant's header."""
+        return _after_question(self.render([self.message(reply)], reply.tools))
 
     def output(self, reply: Reply) -> str:
-        """What a model would write after the prompt to give this reply, through the end of its turn."""
-        return split_off(self.prompt, self.turn(reply))[1]
-
-
-def split_off(prompt: str, turn: str) -> tuple[str, str]:
-    """What is left of each once their common beginning is gone. They may differ in whitespace."""
-    asked, written = pieces(prompt), pieces(turn)
-    visible = [[place for place, piece in enumerate(each) if not piece.isspace()] for each in (asked, written)]
-    one, other = ([each[place] for place in places] for each, places in zip((asked, written), visible, strict=True))
-    count = next((place for place, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1]), None)
-    used = taken = min(len(one), len(other)) if count is None else count
-    # Some prompts put instructions before the assistant's header, which a past turn has without them.
-    for length in range(min(len(one), len(other)) - used, 0, -1):
-        if one[-length:] == other[taken : taken + length]:
-            used, taken = len(one), taken + length
-            break
-    left = "".join(asked[visible[0][used - 1] + 1 if used else 0 :])
-    output = "".join(written[visible[1][taken - 1] + 1 if taken else 0 :])
-    return (left, output) if left.strip() else ("", output.removeprefix(left))
+        """Return what a model writes for this reply, from the prompt to the end of its turn."""
+        _, output = split_off_prompt(self.prompt, self.turn(reply))
+        return output
 
 
 def _after_question(text: str) -> str:
     return text.rpartition(QUESTION)[2] if QUESTION in text else ""
 
 
-def _tool(call: ProbeCall) -> Json:
-    properties = {key: _schema(value) | {"description": "A value."} for key, value in call.arguments.items()}
+def _tool_for(call: ProbeCall) -> Json:
+    properties = {
+        key: _schema_for(value) | {"description": "A value."}
+        for key, value in call.arguments.items()
+    }
     parameters = {"type": "object", "properties": properties, "required": []}
-    return {"type": "function", "function": {"name": call.name, "description": "A tool.", "parameters": parameters}}
+    function = {"name": call.name, "description": "A tool.", "parameters": parameters}
+    return {"type": "function", "function": function}
 
 
-def _schema(value: object) -> Json:
+def _schema_for(value: object) -> Json:
     if isinstance(value, dict):
-        return {"type": "object", "properties": {key: _schema(each) for key, each in value.items()}}
+        properties = {key: _schema_for(item) for key, item in value.items()}
+        return {"type": "object", "properties": properties}
     if isinstance(value, list):
-        return {"type": "array", "items": _schema(value[0])}
-    return {"type": ["integer", "null"] if value is None else kind_of(value)}
+        return {"type": "array", "items": _schema_for(value[0])}
+    if value is None:
+        return {"type": ["integer", "null"]}
+    return {"type": json_type_of(value)}

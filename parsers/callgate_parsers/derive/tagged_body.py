@@ -1,84 +1,152 @@
-"""The recogniser of tagged bodies. It compares what the template writes around two values of each type."""
+"""The recogniser of tagged bodies.
+
+It renders a call with two arguments, and looks at the gaps between the probe's words:
+
+    qzfirst><param=qzkeya>VALUE</param><param=qzkeyb>VALUE</param></function>
+           ^^^^^^^^      ^     ^^^^^^^^^^^^^^^            ^^^^^^^^^^^^^^^^^^^
+           opening       assign     middle                      closing
+
+What the opening and the middle both end with is the tag's start, `<param=`. What the middle and the
+closing both begin with is the tag's end, `</param>`. The rest of the opening is the body's infix,
+and the rest of the middle is its separator.
+
+This is repeated for a value of each type, since a template may have other markers for some.
+"""
 
 import json
 import re
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 from callgate_parsers.bodies.tag import Tag
 from callgate_parsers.bodies.tagged import Tagged
-from callgate_parsers.derive.literal_bodies import sorts_keys
-from callgate_parsers.derive.probes import FIRST, ProbeCall
-from callgate_parsers.derive.shape import Samples, Shape, name_place, values_end
-from callgate_parsers.markers import common_end, common_start, fill
-from callgate_parsers.values.schema import ANY_KIND, kind_of
+from callgate_parsers.core.comparison import common_prefix, common_suffix
+from callgate_parsers.core.markers import fill, is_distinctive
+from callgate_parsers.core.schema import json_type_of
+from callgate_parsers.derive.probes import FIRST, KEY_A, KEY_B, ProbeCall
+from callgate_parsers.derive.samples import (
+    CallSamples,
+    RecognisedBody,
+    Span,
+    last_key,
+    last_value_end,
+    name_start,
+)
 
-_KEY, _NEXT_KEY = FIRST.arguments
-_TYPED = (7301, 73.25, True, None, ["Qzitem"], {"qzinner": "Qzitem"})
-_AWKWARD = 'Qza <b> & "c"\nQzd'
-
-
-def tagged(samples: Samples) -> Shape:
-    opening, _, middle, _ = _gaps(samples, "Qzvalue", "Qzvalue")
-    infix = opening.removesuffix(common_end(opening, middle))
-    plain, separator = _tag(samples, infix, "Qzvalue", "Qzvalue")
-    kinds: defaultdict[Tag, set[str]] = defaultdict(set, {plain: {"string"}})
-    for value in _TYPED:
-        kinds[_typed_tag(samples, infix, value) or plain].add(kind_of(value))
-    if awkward := _awkward_tag(samples, infix):
-        kinds[awkward] |= kinds.pop(plain) if awkward.escapes else {"string"}
-    tags = [replace(tag, kinds=frozenset(each) if len(kinds) > 1 else ANY_KIND) for tag, each in kinds.items()]
-    python = "True" in _with(samples, True) or repr(_TYPED[4]) in _with(samples, _TYPED[4])
-    body = Tagged(infix, tuple(tags), separator, python, _item_key(samples, plain), sorts_keys(samples))
-
-    def span(text: str, call: ProbeCall) -> tuple[int, int]:
-        rest = text[values_end(text, call) :]
-        return name_place(text, call), len(text) - len(rest.removeprefix(fill(plain.end, key=max(call.arguments))))
-
-    return Shape(body, span)
+_PLAIN_STRING = "Qzvalue"
+_ITEM = "Qzitem"
+_ARRAY = [_ITEM]
+_OTHER_VALUES = (7301, 73.25, True, None, _ARRAY, {"qzinner": _ITEM})
+_MARKUP_STRING = 'Qza <b> & "c"\nQzd'
+_MARKUP_STRING_HOWEVER_ESCAPED = re.compile("Qza.*?Qzd", re.DOTALL)
 
 
-def _with(samples: Samples, value: object) -> str:
-    return samples.of(FIRST.having(**dict.fromkeys(FIRST.arguments, value)))
+class _Gaps(NamedTuple):
+    """The texts between a probe's words, as the picture above names them."""
+
+    opening: str
+    assign: str
+    middle: str
+    closing: str
 
 
-def _gaps(samples: Samples, value: object, spelling: str) -> list[str]:
-    """The texts in `NAME … KEY … VALUE … KEY`, and after the second value."""
-    text, spelled = _with(samples, value), re.escape(spelling)
+def recognise_tagged(samples: CallSamples) -> RecognisedBody:
+    """Recognise a name, and then each key and its raw value between markers."""
+    gaps = _find_gaps(samples, _PLAIN_STRING, spelling=_PLAIN_STRING)
+    infix = gaps.opening.removesuffix(common_suffix(gaps.opening, gaps.middle))
+    plain_tag = _tag_from(gaps, infix)
+    if infix == "(" and not is_distinctive(gaps.assign + gaps.middle):
+        raise ValueError("this is a Python call, whose model may write any literal")
+    body = Tagged(
+        infix=infix,
+        tags=_find_tags(samples, infix, plain_tag),
+        separator=gaps.middle.removesuffix(plain_tag.start).removeprefix(plain_tag.end),
+        python="True" in _render(samples, True) or repr(_ARRAY) in _render(samples, _ARRAY),
+        item_key=_find_item_key(samples, plain_tag),
+        sorts_keys=samples.sorts_keys(),
+    )
+
+    def find_span(text: str, call: ProbeCall) -> Span:
+        end = last_value_end(text, call)
+        end_marker = fill(plain_tag.end, key=last_key(call))
+        if text.startswith(end_marker, end):
+            end += len(end_marker)
+        return name_start(text, call), end
+
+    return RecognisedBody(body, find_span)
+
+
+def _render(samples: CallSamples, value: object) -> str:
+    """Return the text of a call whose two arguments both have this value."""
+    return samples.render_arguments({KEY_A: value, KEY_B: value})
+
+
+def _find_gaps(samples: CallSamples, value: object, spelling: str) -> _Gaps:
+    """Return the gaps around a value. Raise `ValueError` if the template spells it otherwise."""
+    text = _render(samples, value)
+    spelled = re.escape(spelling)
     # The value is the last such text before the next key, since a tag may say `string="true"`.
-    pattern = rf"{FIRST.name}(.*?){_KEY}(.*){spelled}(.*?){_NEXT_KEY}.*{spelled}(.*)"
-    if not (found := re.compile(pattern, re.DOTALL).match(text, name_place(text, FIRST))):
+    pattern = rf"{FIRST.name}(.*?){KEY_A}(.*){spelled}(.*?){KEY_B}.*{spelled}(.*)"
+    found = re.compile(pattern, re.DOTALL).match(text, name_start(text, FIRST))
+    if not found:
         raise ValueError("the values are not written as they are")
-    return [samples.masked(gap) for gap in found.groups()]
+    return _Gaps(*map(samples.to_marker, found.groups()))
 
 
-def _tag(samples: Samples, infix: str, value: object, spelling: str) -> tuple[Tag, str]:
-    """The tag, and what separates two of them."""
-    opening, assign, middle, closing = _gaps(samples, value, spelling)
-    start = opening.removeprefix(infix)
-    between = middle.removesuffix(start)
-    end = common_start(between, closing)
-    return Tag(start, assign, end), between.removeprefix(end)
+def _tag_from(gaps: _Gaps, infix: str) -> Tag:
+    start = gaps.opening.removeprefix(infix)
+    end = common_prefix(gaps.middle.removesuffix(start), gaps.closing)
+    return Tag(start, gaps.assign, end)
 
 
-def _typed_tag(samples: Samples, infix: str, value: object) -> Tag | None:
+def _find_tags(samples: CallSamples, infix: str, plain_tag: Tag) -> tuple[Tag, ...]:
+    """Return every tag that the template uses. If there are several, each lists its types."""
+    types_of_tag: defaultdict[Tag, set[str]] = defaultdict(set)
+    types_of_tag[plain_tag].add("string")
+    for value in _OTHER_VALUES:
+        tag = _find_tag_of_value(samples, infix, value) or plain_tag
+        types_of_tag[tag].add(json_type_of(value))
+    markup_tag = _find_tag_of_markup(samples, infix)
+    if markup_tag and markup_tag.escapes:
+        # It takes the plain tag's place, whose probes merely had nothing to escape.
+        plain_types = types_of_tag.pop(plain_tag)
+        types_of_tag[markup_tag] |= plain_types
+    elif markup_tag:
+        types_of_tag[markup_tag].add("string")
+    if len(types_of_tag) == 1:
+        return tuple(types_of_tag)
+    return tuple(replace(tag, kinds=frozenset(types)) for tag, types in types_of_tag.items())
+
+
+def _find_tag_of_value(samples: CallSamples, infix: str, value: object) -> Tag | None:
+    """Return the tag around a value, if the template spells that as Python or JSON does."""
     for spelling in (repr(value), json.dumps(value), json.dumps(value, separators=(",", ":"))):
         with suppress(ValueError):
-            return _tag(samples, infix, value, spelling)[0]
+            return _tag_from(_find_gaps(samples, value, spelling), infix)
     return None
 
 
-def _awkward_tag(samples: Samples, infix: str) -> Tag | None:
-    """A string with markup in it may be escaped, or get a wrapper such as CDATA."""
-    found = re.search("Qza.*?Qzd", _with(samples, _AWKWARD), re.DOTALL)
+def _find_tag_of_markup(samples: CallSamples, infix: str) -> Tag | None:
+    """Return the tag around a string with markup in it, which may be escaped or put in CDATA."""
+    found = _MARKUP_STRING_HOWEVER_ESCAPED.search(_render(samples, _MARKUP_STRING))
     if not found:
         return None
-    tag = _tag(samples, infix, _AWKWARD, found[0])[0]
-    return replace(tag, escapes="json" if '\\"' in found[0] else "xml" if "&amp;" in found[0] else "")
+    spelling = found[0]
+    tag = _tag_from(_find_gaps(samples, _MARKUP_STRING, spelling), infix)
+    if '\\"' in spelling:
+        return replace(tag, escapes="json")
+    if "&amp;" in spelling:
+        return replace(tag, escapes="xml")
+    return tag
 
 
-def _item_key(samples: Samples, tag: Tag) -> str:
-    before = _with(samples, _TYPED[4]).partition(_KEY)[2].partition("Qzitem")[0]
-    found = re.search(rf"{re.escape(tag.start.strip())}(\w+){re.escape(tag.assign.strip())}\s*$", before)
+def _find_item_key(samples: CallSamples, tag: Tag) -> str:
+    """Return the key of an array's items if each gets a tag of its own, or else an empty string."""
+    after_key = _render(samples, _ARRAY).partition(KEY_A)[2]
+    before_item = after_key.partition(_ITEM)[0]
+    start = re.escape(tag.start.strip())
+    assign = re.escape(tag.assign.strip())
+    found = re.search(rf"{start}(\w+){assign}\s*$", before_item)
     return found[1] if found else ""

@@ -1,195 +1,320 @@
-"""A client's JSON Schema, reduced to the rules that decoding can enforce."""
+"""A client's JSON Schema, reduced to the rules that constrained decoding can enforce.
+
+JSON Schema has many ways to say one thing, and some keywords that no grammar can enforce. The
+schema is rewritten once into *rules*, so that the code that builds grammars meets few cases. A rule
+is itself a JSON Schema, in one of four forms:
+
+    {}                          Any value.
+    {"$ref": "#/$defs/d0"}      One of the definitions, which is how a schema can be recursive.
+    {"anyOf": [rule, ...]}      Alternatives. `oneOf` and lists of types become this too.
+    {"type": "string", ...}     One type, with either `enum` or that type's own keywords.
+"""
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
+from callgate_parsers.core.schema import ALL_TYPES, declared_types, json_type_of, resolve_reference
 from callgate_parsers.grammar import elements
-from callgate_parsers.grammar.strings import FORMATS
-from callgate_parsers.values.schema import ANY_KIND, declared_kinds, follow, kind_of
+from callgate_parsers.grammar.strings import STRING_FORMATS
 
 Rule = Mapping[str, Any]
-"""`{}`, or a lone `$ref` or `anyOf`, or one `type` with its own keywords."""
 
 MAX_DEPTH = 16
 MAX_NODES = 20_000
 
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
-_KEYWORDS = {
+_SIZES = ("minLength", "maxLength", "minItems", "maxItems")
+# The keywords that a rule of each type takes over from the schema.
+_KEYWORDS_OF_TYPE = {
     "string": ("pattern", "format", "minLength", "maxLength"),
     "integer": _BOUNDS,
     "number": _BOUNDS,
     "array": ("minItems", "maxItems"),
 }
-# Each with the values that ask for nothing.
+# The keywords that cannot be enforced, each with the values for which it restricts nothing.
 _UNENFORCEABLE: dict[str, tuple[object, ...]] = {
-    "contains": (), "dependencies": ({},), "dependentRequired": ({},), "dependentSchemas": ({},), "if": (),
-    "maxProperties": (), "minProperties": (0,), "multipleOf": (), "not": (), "patternProperties": ({},),
-    "propertyNames": ({}, True, {"type": "string"}), "uniqueItems": (False,),
-}  # fmt: skip
-_NOTES = {"title", "description", "default", "examples", "$comment", "$schema", "$id", "$defs", "definitions"}
-_BEYOND_REGULAR = re.compile(r"\(\?<?[=!]|\\[1-9bBpPk]")
+    "contains": (),
+    "dependencies": ({},),
+    "dependentRequired": ({},),
+    "dependentSchemas": ({},),
+    "if": (),
+    "maxProperties": (),
+    "minProperties": (0,),
+    "multipleOf": (),
+    "not": (),
+    "patternProperties": ({},),
+    "propertyNames": ({}, True, {"type": "string"}),
+    "uniqueItems": (False,),
+}
+# The keywords that say nothing about which values fit.
+_ANNOTATIONS = {
+    "title",
+    "description",
+    "default",
+    "examples",
+    "$comment",
+    "$schema",
+    "$id",
+    "$defs",
+    "definitions",
+}
+# Lookaround, back references, word boundaries and Unicode properties.
+_UNSUPPORTED_REGEX_SYNTAX = re.compile(r"\(\?<?[=!]|\\[1-9bBpPk]")
 
 
 class SchemaError(ValueError):
     """The schema cannot be enforced."""
 
 
-class Rules:
-    """With `strict`, a keyword that decoding cannot enforce is an error. Without, it is left out."""
+class ImpracticalSchema(SchemaError):
+    """The schema is valid, but it is too large to enforce, or no value can fit it."""
 
-    def __init__(self, schema: Any, strict: bool) -> None:
+
+@dataclass(frozen=True)
+class Relaxation:
+    """The keywords to leave out of a schema's rules, because they cost too much to enforce."""
+
+    patterns: tuple[str, ...] = ()
+    sizes: bool = False  # The limits on the lengths of strings and arrays.
+
+
+NO_RELAXATION = Relaxation()
+
+
+class Rules:
+    """The rules of one schema: the `root` rule, and the `definitions` that rules refer to.
+
+    With `strict`, a keyword that cannot be enforced raises `SchemaError`. Without it, the keyword
+    is left out.
+
+    References can make a small schema stand for a huge grammar. So each node that is visited, in
+    reducing the schema or later in building a grammar, counts towards `MAX_NODES`, and `json` and
+    `branches` can raise `SchemaError` too.
+    """
+
+    def __init__(self, schema: Any, strict: bool, relaxation: Relaxation = NO_RELAXATION) -> None:
         self.definitions: dict[str, Rule] = {}
+        self.patterns: set[str] = set()  # The client's patterns that the rules enforce.
+        self._relaxation = relaxation
         self._schema = schema
         self._strict = strict
-        self._names: dict[str, str] = {}
-        self._spent = 0
-        self.root = self._reduce(schema, 0)
+        self._definition_names: dict[str, str] = {}  # By the client's `$ref`.
+        self._node_count = 0
+        self.root = self._reduce(schema, depth=0)
 
     def json(self, rule: Rule) -> elements.Element:
-        """The rule's values, written in JSON."""
-        self.spend()
+        """Return the grammar of the rule's values, written in JSON."""
+        self._count_node()
         return elements.json_value(self.schema(rule))
 
     def schema(self, rule: Rule) -> Rule:
-        """The rule as a JSON Schema that stands alone."""
-        return {**rule, "$defs": self.definitions} if _refers(rule) else rule
+        """Return the rule as a JSON Schema that stands alone."""
+        return {**rule, "$defs": self.definitions} if _has_reference(rule) else rule
 
     def branches(self, rule: Rule) -> list[Rule]:
-        """The alternatives of a rule, each with one `type`."""
-        found: list[Rule] = []
-        waiting, seen = [rule], set()
-        while waiting:
-            self.spend()
-            rule = waiting.pop()
-            if "$ref" in rule and rule["$ref"] not in seen:
-                seen.add(rule["$ref"])
-                waiting.append(self.definitions[rule["$ref"].rpartition("/")[2]])
-            waiting += reversed(rule.get("anyOf", ()))
+        """Return the rule's alternatives, each with one `type`. This follows `$ref` and `anyOf`."""
+        branches: list[Rule] = []
+        pending = [rule]
+        followed = set()
+        while pending:
+            self._count_node()
+            rule = pending.pop()
+            if "$ref" in rule and rule["$ref"] not in followed:
+                followed.add(rule["$ref"])
+                name = rule["$ref"].rpartition("/")[2]
+                pending.append(self.definitions[name])
+            pending += reversed(rule.get("anyOf", ()))
             if "type" in rule:
-                found.append(rule)
+                branches.append(rule)
             elif not rule:
-                found += [{"type": kind} for kind in sorted(ANY_KIND - {"integer"})]
-        if not found:
+                # Any value. Integers need no branch, since they are numbers.
+                branches += [{"type": json_type} for json_type in sorted(ALL_TYPES - {"integer"})]
+        if not branches:
             raise SchemaError("its references go in a circle")
-        return found
+        return branches
 
-    def spend(self) -> None:
-        """References can make a small schema stand for a huge grammar."""
-        self._spent += 1
-        if self._spent > MAX_NODES:
-            raise SchemaError(f"it expands to more than {MAX_NODES} parts")
+    def _count_node(self) -> None:
+        self._node_count += 1
+        if self._node_count > MAX_NODES:
+            raise ImpracticalSchema(f"it expands to more than {MAX_NODES} parts")
 
-    def _give_up(self, what: str) -> None:
+    def _refuse_if_strict(self, feature: str) -> None:
         if self._strict:
-            raise SchemaError(f"decoding cannot enforce {what}")
+            raise SchemaError(f"decoding cannot enforce {feature}")
 
     def _reduce(self, node: Any, depth: int) -> Rule:
-        self.spend()
+        """Return the rule for one node of the client's schema."""
+        self._count_node()
         if depth > MAX_DEPTH:
-            raise SchemaError(f"it is nested more than {MAX_DEPTH} levels deep")
+            raise ImpracticalSchema(f"it is nested more than {MAX_DEPTH} levels deep")
         if node is False:
-            raise SchemaError("no value can fit it")
-        node = {key: value for key, value in node.items() if key not in _NOTES} if isinstance(node, dict) else {}
+            raise ImpracticalSchema("no value can fit it")
+        if not isinstance(node, dict):
+            return {}
+        # This also makes a copy, from which keywords can be popped.
+        node = {key: value for key, value in node.items() if key not in _ANNOTATIONS}
+
         if node.keys() == {"$ref"}:
             return {"$ref": f"#/$defs/{self._define(node['$ref'])}"}
         if "$ref" in node:
-            return self._reduce(self._merge(self._target(node.pop("$ref")), node), depth + 1)
+            target = self._target(node.pop("$ref"))
+            return self._reduce(self._merge(target, node), depth + 1)
         if "allOf" in node:
             for part in node.pop("allOf"):
                 node = self._merge(node, part) if node else part
             return self._reduce(node, depth + 1)
-        for key, harmless in _UNENFORCEABLE.items():
-            if key in node and node[key] not in harmless:
-                self._give_up(f"`{key}`")
+
+        for keyword, harmless_values in _UNENFORCEABLE.items():
+            if keyword in node and node[keyword] not in harmless_values:
+                self._refuse_if_strict(f"`{keyword}`")
         if options := node.pop("anyOf", None) or node.pop("oneOf", None):
-            return _any_of([self._reduce(self._merge(node, option), depth + 1) for option in options])
-        kinds = declared_kinds(node) or [kind for kind, keys in _KEYWORDS.items() if node.keys() & set(keys)][-1:]
-        kinds += ["null"] if kinds and node.get("nullable") else []
-        rules = [self._typed(node, kind, depth) for kind in dict.fromkeys(kinds)]
-        return _any_of([rule for rule in rules if rule.get("enum") != []]) if rules else {}
+            # The node's other keywords apply to every option.
+            rules = [self._reduce(self._merge(node, option), depth + 1) for option in options]
+            return _any_of(rules)
+
+        types = _types_of(node)
+        if not types:
+            return {}
+        rules = [self._rule_of_type(node, json_type, depth) for json_type in types]
+        # A type is impossible if none of the `enum` values has it.
+        return _any_of([rule for rule in rules if rule.get("enum") != []])
 
     def _target(self, reference: str) -> Any:
-        target = follow(self._schema, reference)
+        target = resolve_reference(self._schema, reference)
         if not isinstance(target, dict | bool):
             raise SchemaError(f"the `$ref` {reference[:100]!r} points to nothing within it")
         return target
 
     def _define(self, reference: str) -> str:
-        if reference not in self._names:
-            name = self._names[reference] = f"d{len(self._names)}"
-            self.definitions[name] = self._reduce(self._target(reference), 0)
-        return self._names[reference]
+        """Make sure that the target of a `$ref` is among the definitions, and return its name."""
+        if reference not in self._definition_names:
+            name = f"d{len(self._definition_names)}"
+            # The name is recorded first, so that a target that refers to itself finds it.
+            self._definition_names[reference] = name
+            self.definitions[name] = self._reduce(self._target(reference), depth=0)
+        return self._definition_names[reference]
 
     def _merge(self, first: Any, second: Any) -> Any:
-        """One schema that asks for what both do."""
+        """Return one schema that asks for what both do. Where they conflict, the second wins."""
+        if second is True:
+            return first
         if not first or first is True or not isinstance(second, dict):
-            return second if second is not True else first
+            return second
         if "$ref" in second:
-            self.spend()
-            return self._merge(
-                first | {key: second[key] for key in second.keys() - {"$ref"}}, self._target(second["$ref"])
-            )
+            self._count_node()
+            beside_reference = {key: second[key] for key in second.keys() - {"$ref"}}
+            return self._merge(first | beside_reference, self._target(second["$ref"]))
         merged = first | second
-        for key in (first.keys() & second.keys()) - _NOTES:
-            one, other = first[key], second[key]
-            if key == "required":
-                merged[key] = [*one, *other]
-            elif key == "properties":
-                merged[key] = one | other | {name: {"allOf": [one[name], other[name]]} for name in one.keys() & other}
-            elif one != other and not (key == "type" and isinstance(one, list) and other in one):
-                self._give_up(f"two values of `{key}` at once")
+        for keyword in (first.keys() & second.keys()) - _ANNOTATIONS:
+            one = first[keyword]
+            other = second[keyword]
+            if keyword == "required":
+                merged[keyword] = [*one, *other]
+            elif keyword == "properties":
+                merged[keyword] = one | other
+                for key in one.keys() & other:
+                    merged[keyword][key] = {"allOf": [one[key], other[key]]}
+            elif one != other:
+                narrows_type = keyword == "type" and isinstance(one, list) and other in one
+                if not narrows_type:
+                    self._refuse_if_strict(f"two values of `{keyword}` at once")
         return merged
 
-    def _typed(self, node: dict[str, Any], kind: str, depth: int) -> Rule:
+    def _rule_of_type(self, node: dict[str, Any], json_type: str, depth: int) -> Rule:
+        """Return the rule for those of the node's values that have this type."""
         if "const" in node or "enum" in node:
-            values = [node["const"]] if "const" in node else node["enum"]
-            fitting = ("integer", "number") if kind == "number" else (kind,)
-            return {"type": kind, "enum": [value for value in values if kind_of(value) in fitting]}
-        rule = {"type": kind} | {key: node[key] for key in _KEYWORDS.get(kind, ()) if key in node}
-        if kind == "string":
-            self._limit_string(rule)
-        elif kind == "array":
-            if prefix := node.get("prefixItems") or (node["items"] if isinstance(node.get("items"), list) else None):
-                rule["prefixItems"] = [self._reduce(each, depth + 1) for each in prefix]
-                return {"minItems": len(prefix), **rule, "items": False}
-            rule["items"] = self._reduce(node.get("items"), depth + 1)
-        elif kind == "object":
-            rule |= self._members(node, depth)
+            listed = [node["const"]] if "const" in node else node["enum"]
+            fitting_types = ("integer", "number") if json_type == "number" else (json_type,)
+            values = [value for value in listed if json_type_of(value) in fitting_types]
+            return {"type": json_type, "enum": values}
+        keywords = _KEYWORDS_OF_TYPE.get(json_type, ())
+        rule = {"type": json_type} | {key: node[key] for key in keywords if key in node}
+        if self._relaxation.sizes:
+            rule = {key: value for key, value in rule.items() if key not in _SIZES}
+        if json_type == "string":
+            self._drop_unenforceable_string_keywords(rule)
+            if "pattern" in rule:
+                self.patterns.add(rule["pattern"])
+        elif json_type == "array":
+            return self._with_items(rule, node, depth)
+        elif json_type == "object":
+            return self._with_members(rule, node, depth)
         return rule
 
-    def _limit_string(self, rule: dict[str, Any]) -> None:
-        if rule.get("format") not in FORMATS or "pattern" in rule:
-            rule.pop("format", None)  # A format is only a note, so one that is not known asks for nothing.
-        if _BEYOND_REGULAR.search(rule.get("pattern", "")):
-            self._give_up("a `pattern` with lookaround, back references, word boundaries or Unicode properties")
+    def _drop_unenforceable_string_keywords(self, rule: dict[str, Any]) -> None:
+        """Leave at most one of these in the rule: limits on length, a pattern, or a format."""
+        if rule.get("pattern") in self._relaxation.patterns:
             del rule["pattern"]
-        if rule.keys() & {"minLength", "maxLength"}:
+        # In JSON Schema a format is only an annotation, so dropping one is never an error.
+        if rule.get("format") not in STRING_FORMATS or "pattern" in rule:
+            rule.pop("format", None)
+        if _UNSUPPORTED_REGEX_SYNTAX.search(rule.get("pattern", "")):
+            self._refuse_if_strict(
+                "a `pattern` with lookaround, back references, word boundaries"
+                " or Unicode properties"
+            )
+            del rule["pattern"]
+        if "minLength" in rule or "maxLength" in rule:
             rule.pop("format", None)
             if "pattern" in rule:
-                self._give_up("`pattern` together with a length")
+                self._refuse_if_strict("`pattern` together with a length")
                 del rule["pattern"]
 
-    def _members(self, node: dict[str, Any], depth: int) -> Rule:
-        """An object that declares properties gets only those, unless it expressly allows more."""
+    def _with_items(self, rule: Rule, node: dict[str, Any], depth: int) -> Rule:
+        """Return an array's rule with its items added. A tuple gets no items beyond its own."""
+        items = node.get("items")
+        tuple_items = node.get("prefixItems")
+        if not tuple_items and isinstance(items, list):
+            tuple_items = items  # As older drafts of JSON Schema write a tuple.
+        if not tuple_items:
+            return {**rule, "items": self._reduce(items, depth + 1)}
+        item_rules = [self._reduce(item, depth + 1) for item in tuple_items]
+        return {"minItems": len(item_rules), **rule, "prefixItems": item_rules, "items": False}
+
+    def _with_members(self, rule: Rule, node: dict[str, Any], depth: int) -> Rule:
+        """Return an object's rule with its members added.
+
+        Unlike in JSON Schema, an object that declares properties gets only those, unless it
+        expressly allows more.
+        """
         required = list(dict.fromkeys(node.get("required", ())))
-        declared = {key: each for key, each in node.get("properties", {}).items() if each is not False}
-        declared |= {key: node.get("additionalProperties") for key in required if key not in declared}
-        others = node.get("additionalProperties", "properties" not in node)
+        declared = node.get("properties", {})
+        allowed = {key: schema for key, schema in declared.items() if schema is not False}
+        for key in required:
+            allowed.setdefault(key, node.get("additionalProperties"))
+        properties = {key: self._reduce(schema, depth + 1) for key, schema in allowed.items()}
+        additional = node.get("additionalProperties", "properties" not in node)
+        if additional is not False:
+            additional = self._reduce(additional, depth + 1) or True
         return {
-            "properties": {key: self._reduce(each, depth + 1) for key, each in declared.items()},
+            **rule,
+            "properties": properties,
             "required": required,
-            "additionalProperties": others is not False and (self._reduce(others, depth + 1) or True),
+            "additionalProperties": additional,
         }
+
+
+def _types_of(node: dict[str, Any]) -> list[str]:
+    """Return the types that the node allows, or [] if it allows any."""
+    types = declared_types(node)
+    if not types:
+        # A keyword such as `maxLength` implies a type. Taking the last makes bounds mean "number".
+        implied = [name for name, keywords in _KEYWORDS_OF_TYPE.items() if node.keys() & keywords]
+        types = implied[-1:]
+    if types and node.get("nullable"):
+        types.append("null")
+    return list(dict.fromkeys(types))
 
 
 def _any_of(rules: list[Rule]) -> Rule:
     if not rules:
-        raise SchemaError("no value can fit it")
+        raise ImpracticalSchema("no value can fit it")
     return {"anyOf": rules} if len(rules) > 1 else rules[0]
 
 
-def _refers(rule: object) -> bool:
+def _has_reference(rule: object) -> bool:
     if isinstance(rule, dict):
-        return "$ref" in rule or any(map(_refers, rule.values()))
-    return isinstance(rule, list) and any(map(_refers, rule))
+        return "$ref" in rule or any(map(_has_reference, rule.values()))
+    return isinstance(rule, list) and any(map(_has_reference, rule))

@@ -1,19 +1,28 @@
-"""Strings that stand unquoted and unescaped, for which xgrammar's JSON Schema support is no help."""
+"""The grammar of a string that is written without quotes or escapes.
+
+xgrammar's support for JSON Schema covers only JSON strings, so `pattern`, `format` and the limits
+on length are turned into regular expressions here.
+"""
 
 import re
 from collections.abc import Mapping
 from typing import Any
 
+from callgate_parsers.core.markers import PLACEHOLDER
 from callgate_parsers.grammar.elements import Element, free_text, regex
-from callgate_parsers.markers import PLACEHOLDER
 
-_DATE = r"[0-9]{4}-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31|02-29)"
+_DAYS_TO_28 = r"(0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])"
+_DAYS_29_AND_30 = r"(0[13-9]|1[0-2])-(29|30)"
+_DAY_31 = r"(0[13578]|1[02])-31"
+_DATE = rf"[0-9]{{4}}-({_DAYS_TO_28}|{_DAYS_29_AND_30}|{_DAY_31}|02-29)"
 _CLOCK = r"([01][0-9]|2[0-3]):[0-5][0-9]"
 _TIME = rf"{_CLOCK}:[0-5][0-9](\.[0-9]+)?(Z|[+-]{_CLOCK})"
 _HOST = r"[a-z0-9]+([.-][a-z0-9]+)*"
 _OCTET = r"(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
 _HEX = "[0-9a-fA-F]"
-FORMATS = {
+
+# The values of JSON Schema's `format` that are enforced.
+STRING_FORMATS = {
     "date": _DATE,
     "time": _TIME,
     "date-time": f"{_DATE}T{_TIME}",
@@ -27,12 +36,25 @@ FORMATS = {
 }
 
 
-def raw_string(rule: Mapping[str, Any], end: str, forbidden: str = "") -> Element:
-    """A string that keeps the rule and can be told from the marker `end`. It holds no `forbidden` character."""
-    if pattern := rule.get("pattern") or FORMATS.get(rule.get("format", "")):
+def raw_string(rule: Mapping[str, Any], end_marker: str, forbidden: str = "") -> Element:
+    """Return the grammar of a string that fits the rule and is followed by `end_marker`.
+
+    The string cannot contain that marker or any `forbidden` character, unless the rule has a
+    pattern or a format, which is used as it is.
+    """
+    if pattern := rule.get("pattern") or STRING_FORMATS.get(rule.get("format", "")):
         return regex(pattern)
-    end = PLACEHOLDER.split(end.strip() or end or "\n")[0]
-    if rule.keys() & {"minLength", "maxLength"}:
-        banned = re.sub(r"[\\\]\[^-]", r"\\\g<0>", end[0] + forbidden).replace("\n", r"\n")
-        return regex(f"[^{banned}]{{{rule.get('minLength', 0)},{rule.get('maxLength', '')}}}")
-    return free_text(end, *forbidden)
+    terminator = end_marker.strip() or end_marker or "\n"
+    terminator = PLACEHOLDER.split(terminator)[0]
+    if "minLength" not in rule and "maxLength" not in rule:
+        return free_text(terminator, *forbidden)
+    # Free text has no length, and a character class cannot exclude a whole marker. So the
+    # marker's first character is excluded instead.
+    excluded = _escape_for_character_class(terminator[0] + forbidden)
+    min_length = rule.get("minLength", 0)
+    max_length = rule.get("maxLength", "")
+    return regex(f"[^{excluded}]{{{min_length},{max_length}}}")
+
+
+def _escape_for_character_class(characters: str) -> str:
+    return re.sub(r"[\\\]\[^-]", r"\\\g<0>", characters).replace("\n", r"\n")

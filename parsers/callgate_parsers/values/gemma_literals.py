@@ -1,49 +1,57 @@
-"""Values as Gemma writes them: keys are bare, and strings stand unescaped between two of the same token."""
+"""Values as Gemma writes them: `{days:3,city:<|"|>Paris<|"|>}`."""
 
 import re
 from collections.abc import Mapping
 from typing import Any
 
-from callgate_parsers.cursor import Cursor, Malformed, Reading, Write
+from callgate_parsers.core.cursor import Cursor, Malformed, Reading, Write
+from callgate_parsers.core.near_markers import accept_near
 from callgate_parsers.grammar import elements
 from callgate_parsers.grammar.strings import raw_string
-from callgate_parsers.markers import finder
-from callgate_parsers.values.json_literals import JSON, escape
+from callgate_parsers.values.json_literals import JSON
 from callgate_parsers.values.python_literals import PythonLiterals
+from callgate_parsers.values.strings import Quoting
 
-_KEY_END = re.compile(r"[:\n,{}\[\]<]")
+_BARE_KEY_END = re.compile(r"[:\n,{}\[\]<]")
 
 
 class GemmaLiterals(PythonLiterals):
-    comma, colon = ",", ":"
+    """Gemma's notation. Keys are bare, and a string stands unescaped between two `quote` tokens.
+
+    It also reads keys and values that are written as in JSON or Python.
+    """
+
+    comma = ","
+    colon = ":"
 
     def __init__(self, quote: str, sorts_keys: bool) -> None:
         self._quote = quote
-        self.quotes = (quote, '"', "'")  # type: ignore[assignment]
+        self.quotes = (quote, '"', "'")
         self.sorts_keys = sorts_keys
 
-    def key(self, cursor: Cursor, write: Write) -> Reading[None]:
+    @property
+    def quotings(self) -> tuple[Quoting, ...]:
+        return (Quoting(self._quote, "none"), *super().quotings)
+
+    def accept_quote(self, cursor: Cursor) -> Reading[Quoting | None]:
+        if not (yield from cursor.accept_literal(self._quote)):
+            if not (yield from accept_near(cursor, self._quote)):
+                return (yield from super().accept_quote(cursor))
+            cursor.note_guess()
+        return Quoting(self._quote, "none")
+
+    def read_key(self, cursor: Cursor, write: Write) -> Reading[None]:
         if (yield from cursor.sees_any(self.quotes)):
-            yield from self.scalar(cursor, write)
-        elif key := (yield from cursor.take_until(_KEY_END)).strip():
+            yield from self.read_scalar(cursor, write)
+        elif key := (yield from cursor.take_until(_BARE_KEY_END)).strip():
             write(JSON.dump(key))
         else:
             raise Malformed
-
-    def scalar(self, cursor: Cursor, write: Write) -> Reading[None]:
-        if not (yield from cursor.accept_literal(self._quote)):
-            yield from super().scalar(cursor, write)
-            return
-        write('"')
-        while (yield from cursor.copy_until(finder((self._quote,)), lambda text: write(escape(text)))):
-            if (yield from cursor.accept_literal(self._quote)):
-                write('"')
-                return
-            write(escape(cursor.take()))
-        raise Malformed
+        yield from self.read_colon(cursor, write)
 
     def dump_key(self, key: str) -> str:
-        return self.dump_scalar(key) if _KEY_END.search(key) or key != key.strip() else key
+        needs_quotes = _BARE_KEY_END.search(key) or key != key.strip()
+        return self.dump_scalar(key) if needs_quotes else key
 
     def dump_scalar(self, value: object) -> str:
         return f"{self._quote}{value}{self._quote}" if isinstance(value, str) else JSON.dump(value)
