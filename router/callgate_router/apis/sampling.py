@@ -1,24 +1,31 @@
-"""The fields that every API takes under the same names. Those that its own maker lacks are vLLM's."""
+"""The sampling fields, and a few others, that every API takes under the same names.
+
+Where an API's own vendor has no such field, the name and the meaning are vLLM's.
+"""
 
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from callgate_router.errors import unsupported
+from callgate_router.core.errors import unsupported
 
-Penalty = Annotated[float, Meta(ge=-2, le=2)]
 TokenCount = Annotated[int, Meta(ge=1, lt=2**31)]
 Salt = Annotated[str, Meta(min_length=1, max_length=128)]
 StopString = Annotated[str, Meta(max_length=1024)]
 StopStrings = Annotated[list[StopString], Meta(max_length=64)]
+_Penalty = Annotated[float, Meta(ge=-2, le=2)]
+_Bias = Annotated[float, Meta(ge=-100, le=100)]
 
-_SAMPLING = (
+# The fields that go to the engine under the same name.
+_ENGINE_FIELDS = (
     "min_tokens", "temperature", "top_p", "top_k", "min_p", "presence_penalty", "frequency_penalty",
     "repetition_penalty", "seed", "logit_bias", "stop_token_ids", "ignore_eos",
 )  # fmt: skip
 
 
 class SamplingFields(Struct, kw_only=True):
+    """The base class of every body that asks for a reply. None means that a field was not set."""
+
     model: str | None = None
     stream: bool | None = None
     cache_salt: Salt | None = None
@@ -28,21 +35,27 @@ class SamplingFields(Struct, kw_only=True):
     top_p: Annotated[float, Meta(ge=0, le=1)] | None = None
     top_k: Annotated[int, Meta(ge=-1, lt=2**31)] | None = None
     min_p: Annotated[float, Meta(ge=0, le=1)] | None = None
-    presence_penalty: Penalty | None = None
-    frequency_penalty: Penalty | None = None
+    presence_penalty: _Penalty | None = None
+    frequency_penalty: _Penalty | None = None
     repetition_penalty: Annotated[float, Meta(ge=0.001, le=1000)] | None = None
     seed: Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | None = None
-    logit_bias: Annotated[dict[int, Annotated[float, Meta(ge=-100, le=100)]], Meta(max_length=1024)] | None = None
+    logit_bias: Annotated[dict[int, _Bias], Meta(max_length=1024)] | None = None
     stop_token_ids: Annotated[tuple[int, ...], Meta(max_length=64)] | None = None
     ignore_eos: bool | None = None
 
-    def refuse(self, *fields: str) -> None:
+    def refuse_if_set(self, *fields: str) -> None:
+        """Raise for the first of these unsupported fields that is set. Empty or false is unset."""
         for field in fields:
             if getattr(self, field):
                 raise unsupported(field)
 
-    def sampling(self, **more: int | None) -> dict[str, Any]:
-        given = {field: getattr(self, field) for field in _SAMPLING} | more
-        if self.top_p == 0:  # Only the likeliest token, which vLLM has another spelling for.
-            given.update(top_p=1.0, top_k=1)
-        return {field: value for field, value in given.items() if value is not None}
+    def sampling_overrides(self, **api_specific: int | None) -> dict[str, Any]:
+        """Return the sampling settings that the client chose, for `Request.sampling`.
+
+        `api_specific` adds those that each API names in its own way, such as `max_tokens`.
+        """
+        settings = {field: getattr(self, field) for field in _ENGINE_FIELDS} | api_specific
+        if self.top_p == 0:
+            # This asks for the likeliest token only, which vLLM spells `top_k=1`.
+            settings.update(top_p=1.0, top_k=1)
+        return {field: value for field, value in settings.items() if value is not None}

@@ -1,31 +1,54 @@
-"""Tools, and the choice among them, as the neutral request has them."""
+"""Builds tool definitions for the neutral request, and checks a `tool_choice` against them."""
 
 from collections import Counter
 from typing import Annotated, Any
 
 from msgspec import Meta
 
+from callgate_parsers.core.spelling import suggest
 from callgate_router.apis.body import MAX_TOOLS
-from callgate_router.errors import RequestError, suggest
-from callgate_router.request import ToolChoice
+from callgate_router.core.errors import RequestError
+from callgate_router.core.request import ToolChoice
 
 Tools = Annotated[list[dict[str, Any]], Meta(max_length=MAX_TOOLS)]
 ToolName = Annotated[str, Meta(min_length=1)]
 
+_MAX_QUOTED_NAME_LENGTH = 100
+
 
 def function_tool(
-    name: str, description: str | None, parameters: dict[str, Any] | None, strict: bool | None = None
+    *,
+    name: str,
+    description: str | None,
+    parameters: dict[str, Any] | None,
+    strict: bool | None = None,
 ) -> dict[str, Any]:
-    fields = {"name": name, "description": description, "parameters": parameters, "strict": strict or None}
-    return {"type": "function", "function": {key: value for key, value in fields.items() if value is not None}}
+    """Return a tool in Chat Completions' shape, which chat templates expect, with no null field."""
+    fields = {
+        "name": name,
+        "description": description,
+        "parameters": parameters,
+        "strict": strict or None,
+    }
+    function = {key: value for key, value in fields.items() if value is not None}
+    return {"type": "function", "function": function}
 
 
-def check_choice(mode: ToolChoice, allowed: list[str], declared: list[str]) -> None:
-    if repeated := [name for name, count in Counter(declared).items() if count > 1]:
-        raise RequestError(f"`tools` has the name {repeated[0][:100]!r} more than once.", "tools")
+def check_tool_choice(mode: ToolChoice, allowed: list[str], declared: list[str]) -> None:
+    """Refuse tools that share a name, and a `tool_choice` that the declared tools cannot meet."""
+    for name, count in Counter(declared).items():
+        if count > 1:
+            message = f"`tools` has the name {_shorten(name)!r} more than once."
+            raise RequestError(message, "tools")
     if mode == "required" and not declared:
-        raise RequestError("`tool_choice` asks for a call, and there are no `tools`.", "tool_choice")
-    if unknown := set(allowed) - set(declared):
-        name = min(unknown)[:100]
-        hint = suggest(name, (each[:100] for each in declared))
-        raise RequestError(f"`tool_choice` names {name!r}, which is not in `tools`{hint or '.'}", "tool_choice")
+        message = "`tool_choice` asks for a call, and there are no `tools`."
+        raise RequestError(message, "tool_choice")
+    if undeclared := set(allowed) - set(declared):
+        name = _shorten(min(undeclared))
+        hint = suggest(name, map(_shorten, declared))
+        message = f"`tool_choice` names {name!r}, which is not in `tools`{hint or '.'}"
+        raise RequestError(message, "tool_choice")
+
+
+def _shorten(name: str) -> str:
+    return name[:_MAX_QUOTED_NAME_LENGTH]

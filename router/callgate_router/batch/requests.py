@@ -1,81 +1,102 @@
-"""Reading a batch's input. A bad line is a result of its own, and the lines after it are still read."""
+"""Reading a batch's input file, which has one request on each line."""
 
 import hashlib
+from codecs import BOM_UTF8
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
+from callgate_parsers.core.spelling import suggest
 from callgate_router.apis.body import MAX_BODY_BYTES, decode
-from callgate_router.endpoints import ENDPOINTS
-from callgate_router.errors import ConfigError, RequestError, suggest
+from callgate_router.core.errors import ConfigError, RequestError
+from callgate_router.service.endpoints import ENDPOINTS
+
+_MAX_SHOWN_URL_LENGTH = 100
 
 
-class _Named(Struct):
+class _LineId(Struct):
+    """The id of an input line. It is decoded first, so that an invalid line's result has it too."""
+
     custom_id: Annotated[str, Meta(min_length=1)]
 
 
-class _Line(_Named):
+class _InputLine(_LineId):
     url: str
     body: dict[str, Any]
     method: Literal["POST", "post"] = "POST"
 
 
 class BatchRequest(Struct, frozen=True):
-    line: int
+    """A valid line of the input. Its `body` is checked only when the request runs."""
+
+    line: int  # Counted from 1.
     custom_id: str
     url: str
     body: bytes
-    model: str | None
+    model: str | None  # The model that the body names.
 
     @property
     def digest(self) -> bytes:
-        return hashlib.sha256(msgspec.json.encode((self.custom_id, self.url, msgspec.Raw(self.body)))).digest()
+        """A hash of the request's content, which does not depend on its place in the file."""
+        content = msgspec.json.encode((self.custom_id, self.url, msgspec.Raw(self.body)))
+        return hashlib.sha256(content).digest()
 
 
 class BadLine(Struct, frozen=True):
-    line: int
+    """A line of the input that is not a valid request."""
+
+    line: int  # Counted from 1.
     custom_id: str | None
     problem: str
 
 
 def read_requests(path: Path) -> Iterator[BatchRequest | BadLine]:
-    first_lines: dict[str, int] = {}
-    for number, line in enumerate(_lines(path), 1):
+    """Yield an item for each line that is not blank. A bad line does not stop the reading."""
+    first_line_by_id: dict[str, int] = {}
+    for number, line in enumerate(_read_lines(path), 1):
         if not line.strip():
             continue
         custom_id = None
         try:
             if len(line) > MAX_BODY_BYTES:
                 raise RequestError(f"It is longer than {MAX_BODY_BYTES} bytes.")
-            custom_id = decode(line, _Named, "line").custom_id
-            request = _request(number, decode(line, _Line, "line"))
-            if (first := first_lines.setdefault(custom_id, number)) != number:
-                raise RequestError(f"Its `custom_id` is that of line {first}.")
+            custom_id = decode(line, _LineId, "line").custom_id
+            request = _parse_request(number, line)
+            first_line = first_line_by_id.setdefault(custom_id, number)
+            if first_line != number:
+                raise RequestError(f"Its `custom_id` is that of line {first_line}.")
         except RequestError as error:
             yield BadLine(number, custom_id, error.message)
         else:
             yield request
 
 
-def _request(number: int, line: _Line) -> BatchRequest:
-    if line.url not in ENDPOINTS:
-        raise RequestError(f"`url` cannot be {line.url[:100]!r}{suggest(line.url[:100], ENDPOINTS) or '.'}")
-    model = line.body.get("model")
-    body = msgspec.json.encode(line.body)
-    return BatchRequest(number, line.custom_id, line.url, body, model if isinstance(model, str) else None)
+def _parse_request(number: int, line: bytes) -> BatchRequest:
+    fields = decode(line, _InputLine, "line")
+    if fields.url not in ENDPOINTS:
+        url = fields.url[:_MAX_SHOWN_URL_LENGTH]
+        raise RequestError(f"`url` cannot be {url!r}{suggest(url, ENDPOINTS) or '.'}")
+    model = fields.body.get("model")
+    return BatchRequest(
+        line=number,
+        custom_id=fields.custom_id,
+        url=fields.url,
+        body=msgspec.json.encode(fields.body),
+        model=model if isinstance(model, str) else None,
+    )
 
 
-def _lines(path: Path) -> Iterator[bytes]:
-    """Of a line that is too long, only enough is kept to show that."""
+def _read_lines(path: Path) -> Iterator[bytes]:
+    """Yield the file's lines. One that is too long is cut to one byte over the limit."""
     if not path.is_file():
         raise ConfigError(f"there is no file {path}")
+    read_limit = MAX_BODY_BYTES + 1
     with path.open("rb") as file:
-        read = partial(file.readline, MAX_BODY_BYTES + 1)
-        for line in iter(read, b""):
-            yield line.removeprefix(b"\xef\xbb\xbf") if len(line) <= MAX_BODY_BYTES else line
-            while line and not line.endswith(b"\n"):
-                line = read()
+        while line := file.readline(read_limit):
+            is_too_long = len(line) > MAX_BODY_BYTES
+            yield line if is_too_long else line.removeprefix(BOM_UTF8)
+            while line and not line.endswith(b"\n"):  # Skip the rest of a line that was cut.
+                line = file.readline(read_limit)

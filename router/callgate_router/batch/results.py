@@ -1,9 +1,13 @@
-"""A batch's output, which is also the record of what need not run again."""
+"""A batch's output file, which has one result on each line.
+
+The file is also the batch's only record of progress. A batch that is run again keeps the
+successful results that it finds there, and runs only the other requests.
+"""
 
 import fcntl
 import hashlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -13,9 +17,9 @@ from msgspec import Raw, Struct
 
 from callgate_router.batch.requests import BadLine, BatchRequest
 from callgate_router.config.schema import Config
-from callgate_router.errors import ConfigError
+from callgate_router.core.errors import ConfigError
 
-_OPENING = b'{"id":"batch_req_'
+_RESULT_PREFIX = b'{"id":"batch_req_'  # How every line that Callgate writes begins.
 
 
 class _Response(Struct):
@@ -25,25 +29,47 @@ class _Response(Struct):
 
 
 class _Result(Struct):
+    """A line of the output, in OpenAI's batch format."""
+
     id: str
     custom_id: str | None
     response: _Response | None
     error: dict[str, Any] | None
 
 
-class Results:
-    def __init__(self, file: BinaryIO, ids: Mapping[str, str], done: set[str]) -> None:
-        self.done = done  # The requests that an earlier run answered, by `custom_id`.
+class ResultsFile:
+    """An output file that is open for new results. `open_results` makes one."""
+
+    def __init__(self, file: BinaryIO, ids: Mapping[str, str], answered_ids: set[str]) -> None:
+        self.answered_ids = (
+            answered_ids  # The `custom_id` of each request that an earlier run answered.
+        )
         self._file = file
-        self._ids = ids
+        self._result_ids = ids
 
-    def add(self, request: BatchRequest, status: int, body: bytes) -> None:
-        response = _Response(status, f"req_{os.urandom(16).hex()}", Raw(body))
-        self._write(_Result(self._ids[request.custom_id], request.custom_id, response, None))
+    def add_response(self, request: BatchRequest, status: int, body: bytes) -> None:
+        request_id = f"req_{os.urandom(16).hex()}"
+        result = _Result(
+            id=self._result_ids[request.custom_id],
+            custom_id=request.custom_id,
+            response=_Response(status, request_id, Raw(body)),
+            error=None,
+        )
+        self._write(result)
 
-    def add_bad(self, bad: BadLine) -> None:
-        error = {"code": "invalid_line", "message": f"line {bad.line}: {bad.problem}", "line": bad.line}
-        self._write(_Result(f"batch_req_{os.urandom(16).hex()}", bad.custom_id, None, error))
+    def add_bad_line(self, bad_line: BadLine) -> None:
+        error = {
+            "code": "invalid_line",
+            "message": f"line {bad_line.line}: {bad_line.problem}",
+            "line": bad_line.line,
+        }
+        result = _Result(
+            id=f"batch_req_{os.urandom(16).hex()}",
+            custom_id=bad_line.custom_id,
+            response=None,
+            error=error,
+        )
+        self._write(result)
 
     def _write(self, result: _Result) -> None:
         self._file.write(msgspec.json.encode(result) + b"\n")
@@ -51,33 +77,39 @@ class Results:
 
 
 def result_ids(digests: Mapping[str, bytes], config: Config) -> dict[str, str]:
-    """The same for the same request to the same models, which is how a result is known to be its own."""
+    """Return the id of each request's result. Both it and `digests` are by `custom_id`.
+
+    An id is a hash of the request and the configured models. A later run can therefore tell whether
+    a result in the file answers the request as it is now.
+    """
     models = msgspec.json.encode([(model.model, model.revision) for model in config.models])
-    return {key: f"batch_req_{hashlib.sha256(digest + models).hexdigest()[:32]}" for key, digest in digests.items()}
+    return {
+        custom_id: f"batch_req_{hashlib.sha256(digest + models).hexdigest()[:32]}"
+        for custom_id, digest in digests.items()
+    }
 
 
 @contextmanager
-def open_results(path: Path, ids: Mapping[str, str]) -> Iterator[Results]:
-    """Keep the answers that the file has, and drop its failures so that they run again. `ids` are by `custom_id`."""
+def open_results(path: Path, ids: Mapping[str, str]) -> Iterator[ResultsFile]:
+    """Open and lock an output file, which need not exist. `ids` come from `result_ids`.
+
+    The file's successful results are kept. Its failures are dropped, so that they run again. To
+    survive a crash, this is done in a copy that then replaces the file.
+    """
     path = path.resolve()
     if path.exists() and not path.is_file():
         raise ConfigError(f"{path} is not a regular file")
-    draft = path.with_name(f".{path.name}.new")
+    new_path = path.with_name(f".{path.name}.new")
     try:
-        with path.open("a+b") as old:
-            _lock(old, path)
-            old.seek(0)
-            answers = list(_answers(old, path, ids))
-            with draft.open("wb") as new:
-                _lock(new, path)
-                old.seek(0)
-                kept = {number for number, _ in answers}
-                new.writelines(line.strip() + b"\n" for number, line in enumerate(old, 1) if number in kept)
-                new.flush()
-                os.fsync(new.fileno())
-                draft.chmod(path.stat().st_mode)
-                draft.replace(path)
-                yield Results(new, ids, {custom_id for _, custom_id in answers})
+        with path.open("a+b") as old_file:
+            _lock(old_file, path)
+            successes = _find_successes(old_file, path, ids)
+            with new_path.open("wb") as new_file:
+                _lock(new_file, path)
+                _copy_lines(old_file, new_file, line_numbers=successes.keys())
+                new_path.chmod(path.stat().st_mode)
+                new_path.replace(path)
+                yield ResultsFile(new_file, ids, answered_ids=set(successes.values()))
     except OSError as error:
         raise ConfigError(f"cannot write {path}: {error.strerror}") from None
 
@@ -89,20 +121,41 @@ def _lock(file: BinaryIO, path: Path) -> None:
         raise ConfigError(f"another batch is writing {path}") from None
 
 
-def _answers(file: BinaryIO, path: Path, ids: Mapping[str, str]) -> Iterator[tuple[int, str]]:
-    """The number and the `custom_id` of each line that is a success."""
+def _find_successes(file: BinaryIO, path: Path, ids: Mapping[str, str]) -> dict[int, str]:
+    """Return the `custom_id` of each successful result in the file, by the number of its line."""
+    successes = {}
+    file.seek(0)
     for number, line in enumerate(file, 1):
         try:
             result = msgspec.json.decode(line, type=_Result)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
-            interrupted = not line.endswith(b"\n") and _OPENING.startswith(line[: len(_OPENING)])
-            if interrupted or not line.strip():
+            if not line.strip() or _is_partial_result(line):
                 continue
-            raise ConfigError(f"{path} exists, and its line {number} is not a result of a batch") from None
-        if result.custom_id and result.response and result.response.status_code == 200:
-            if ids.get(result.custom_id, result.id) != result.id:
-                raise ConfigError(
-                    f"line {number} of {path} answers an earlier form of the request {result.custom_id!r}, "
-                    "or is from another model: delete that line, or choose another file"
-                )
-            yield number, result.custom_id
+            message = f"{path} exists, and its line {number} is not a result of a batch"
+            raise ConfigError(message) from None
+        if not (result.custom_id and result.response and result.response.status_code == 200):
+            continue
+        # The result of a request that the input no longer has is kept.
+        if result.custom_id in ids and ids[result.custom_id] != result.id:
+            raise ConfigError(
+                f"line {number} of {path} answers an earlier form of the request "
+                f"{result.custom_id!r}, or is from another model: "
+                "delete that line, or choose another file"
+            )
+        successes[number] = result.custom_id
+    return successes
+
+
+def _is_partial_result(line: bytes) -> bool:
+    """Return whether this is the start of a result that an interrupted run was writing."""
+    return not line.endswith(b"\n") and _RESULT_PREFIX.startswith(line[: len(_RESULT_PREFIX)])
+
+
+def _copy_lines(source: BinaryIO, target: BinaryIO, line_numbers: Container[int]) -> None:
+    """Copy some lines of a file, and return once they are on the disk."""
+    source.seek(0)
+    for number, line in enumerate(source, 1):
+        if number in line_numbers:
+            target.write(line.strip() + b"\n")
+    target.flush()
+    os.fsync(target.fileno())

@@ -1,4 +1,4 @@
-"""Who may use the cluster, and how much. This part of the configuration can change while it serves."""
+"""The keys that say who may use the cluster, and how much."""
 
 import hashlib
 import re
@@ -8,69 +8,105 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, WithJsonSchema, model_validator
 
-from callgate_router.config.section import Name, Section, listed
-from callgate_router.errors import suggest
+from callgate_parsers.core.spelling import suggest
+from callgate_router.config.section import Name, Names, Section, one_or_many
 
-DEFAULT_TENANT = "default"  # Whoever has one of `api_keys`, or anyone if no key is needed.
-_DIGEST = "sha256:[0-9a-fA-F]{64}"
-
-
-def digest(key: str) -> str:
-    return "sha256:" + hashlib.sha256(key.encode()).hexdigest()
-
-
-def _checked(given: str) -> str:
-    if not re.fullmatch(_DIGEST, given.strip()):
-        raise ValueError("a key is given by its digest, 'sha256:' and 64 hexadecimal digits: see `callgate keys new`")
-    return given.strip().lower()
+# The tenant of whoever has one of `api_keys`, or of everyone if the cluster needs no key.
+DEFAULT_TENANT = "default"
+_DIGEST_PREFIX = "sha256:"
+_DIGEST_PATTERN = _DIGEST_PREFIX + "[0-9a-fA-F]{64}"
+_KEY_PREFIXES = (_DIGEST_PREFIX, "cg-", "sk-")
 
 
-def _hashed(key: str) -> str:
-    return _checked(key) if key.startswith("sha256:") else digest(key)
+def key_digest(key: str) -> str:
+    """Return the hash of an API key, which is the only form in which a key is kept."""
+    return _DIGEST_PREFIX + hashlib.sha256(key.encode()).hexdigest()
 
 
-_Digest = Annotated[str, AfterValidator(_checked), WithJsonSchema({"type": "string", "pattern": f"^{_DIGEST}$"})]
-Digests = Annotated[tuple[_Digest, ...], listed(_Digest)]
-Limit = Annotated[int, Field(ge=1, le=10**12)] | None
+def _normalize_digest(text: str) -> str:
+    if not re.fullmatch(_DIGEST_PATTERN, text.strip()):
+        raise ValueError(
+            "a key is given by its digest, 'sha256:' and 64 hexadecimal digits: "
+            "see `callgate keys new`"
+        )
+    return text.strip().lower()
+
+
+def _to_digest(key_or_digest: str) -> str:
+    if key_or_digest.startswith(_DIGEST_PREFIX):
+        return _normalize_digest(key_or_digest)
+    return key_digest(key_or_digest)
+
+
+_Digest = Annotated[
+    str,
+    AfterValidator(_normalize_digest),
+    WithJsonSchema({"type": "string", "pattern": f"^{_DIGEST_PATTERN}$"}),
+]
+Digests = Annotated[tuple[_Digest, ...], one_or_many(_Digest)]
+_KeyOrDigest = Annotated[Name, AfterValidator(_to_digest)]
+_Limit = Annotated[int, Field(ge=1, le=10**12)]
 
 
 class Limits(Section):
-    requests_per_minute: Limit = None
-    tokens_per_minute: Limit = None
-    concurrent_requests: Limit = None
+    """A tenant's rate and concurrency limits. A limit that is left out does not apply."""
+
+    requests_per_minute: _Limit | None = None
+    tokens_per_minute: _Limit | None = None
+    concurrent_requests: _Limit | None = None
 
 
 class TenantConfig(Section):
+    """A tenant: the digests of its keys, the models that it may use, and its limits."""
+
     name: Annotated[str, Field(min_length=1, max_length=128)]
     keys: Digests = ()
-    models: Annotated[tuple[Name, ...], listed(Name)] | None = None  # None: all.
-    weight: float = Field(default=1, ge=0.001, le=10**6)
+    models: Names | None = None  # None allows every model.
+    weight: float = Field(default=1, ge=0.001, le=10**6)  # Its share of an engine's fair queue.
     limits: Limits = Limits()
 
 
-class Access(Section):
+class AccessConfig(Section):
+    """The tenants and the keys, which a configuration and its `tenants_file` may both have."""
+
     tenants: tuple[TenantConfig, ...] = ()
     admin_keys: Digests = ()
-    api_keys: Annotated[tuple[Annotated[Name, AfterValidator(_hashed)], ...], listed(Name)] = ()
+    # The default tenant's keys. These alone may be given in the clear, and are hashed on reading.
+    api_keys: Annotated[tuple[_KeyOrDigest, ...], one_or_many(Name)] = ()
 
     @model_validator(mode="after")
-    def _distinct(self) -> Self:
-        owners = [(tenant.name, tenant.keys) for tenant in self.tenants]
-        owners += [(DEFAULT_TENANT, self.api_keys)] if self.api_keys else []
-        for name, count in Counter(name for name, _ in owners).items():
+    def _check_tenant_names_are_unique(self) -> Self:
+        name_counts = Counter(name for name, _ in self._keys_of_tenants())
+        for name, count in name_counts.items():
             if count > 1:
                 raise ValueError(f"the tenant {name!r} is there more than once")
-        first: dict[str, str] = {}
-        for name, keys in [*owners, ("admin_keys", self.admin_keys)]:
+        return self
+
+    @model_validator(mode="after")
+    def _check_each_key_has_one_owner(self) -> Self:
+        owners: dict[str, str] = {}
+        for name, keys in [*self._keys_of_tenants(), ("admin_keys", self.admin_keys)]:
             for key in keys:
-                if first.setdefault(key, name) != name:
-                    raise ValueError(f"{first[key]!r} and {name!r} have the same key")
+                first_owner = owners.setdefault(key, name)
+                if first_owner != name:
+                    raise ValueError(f"{first_owner!r} and {name!r} have the same key")
         return self
 
     def check_models(self, served: Collection[str]) -> None:
+        """Raise `ValueError` if a tenant lists a model that is not among the `served` names."""
         for tenant in self.tenants:
             for name in tenant.models or ():
                 if name not in served:
+                    # A list of keys that is indented too far would end up here.
+                    shown = "(a key?)" if name.startswith(_KEY_PREFIXES) else repr(name)
+                    hint = suggest(name, served)
                     raise ValueError(
-                        f"the tenant {tenant.name!r} has the unknown model {name!r}{suggest(name, served)}"
+                        f"the tenant {tenant.name!r} has the unknown model {shown}{hint}"
                     )
+
+    def _keys_of_tenants(self) -> list[tuple[str, tuple[str, ...]]]:
+        """Return each tenant's name and keys, with the default tenant if it has any keys."""
+        tenants = [(tenant.name, tenant.keys) for tenant in self.tenants]
+        if self.api_keys:
+            tenants.append((DEFAULT_TENANT, self.api_keys))
+        return tenants

@@ -1,90 +1,172 @@
-"""Reading a configuration, with errors that name the key."""
+"""Reads and validates a configuration. Every mistake is a `ConfigError` that names the key."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
-from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
-from callgate_router.config.access import Access
-from callgate_router.config.files import find
-from callgate_router.config.schema import Config, ModelConfig
-from callgate_router.config.section import Section, normal_keys
-from callgate_router.errors import ConfigError
+from callgate_router.config.access import AccessConfig
+from callgate_router.config.files import absolute_path, find_path
+from callgate_router.config.model import ModelConfig
+from callgate_router.config.schema import ClusterConfig, Config
+from callgate_router.config.section import Section, respell_keys
+from callgate_router.config.slips import check_for_slips
+from callgate_router.config.yaml_files import YamlError, parse_as_written, parse_yaml
+from callgate_router.core.errors import ConfigError
 
-S = TypeVar("S", bound=Section)
-_FILE_KEYS = ("tenants_file", "usage_log", "json_log")
-_PATH_KEYS = ("model", "tokenizer")
+SectionT = TypeVar("SectionT", bound=Section)
+ConfigT = TypeVar("ConfigT", bound=ClusterConfig)
+
+_FILE_KEYS = ("tenants_file", "usage_log", "json_log", "state_dir")  # They need not exist yet.
+_CHECKPOINT_KEYS = ("model", "tokenizer")  # Each is a local path, or else a name on the hub.
 
 
 def parse_config(data: object, folder: Path | None = None) -> Config:
-    """Validate plain data. Paths that exist in `folder` or the working folder become absolute."""
+    """Validate plain data, and make its paths absolute.
+
+    A relative path is looked up in `folder` first, and then in the working directory.
+    """
     folders = [folder, Path.cwd()] if folder else [Path.cwd()]
-    config = _validated(Config, data, folders)
-    files = {
-        key: str((folders[0] / Path(path).expanduser()).absolute())
-        for key in _FILE_KEYS
-        if (path := getattr(config, key))
-    }
-    return config.model_copy(update=files | {"models": tuple(_anchor(model, folders) for model in config.models)})
+    config = _parse_top_level(Config, data, folders)
+    models = tuple(_with_absolute_paths(model, folders) for model in config.models)
+    return config.model_copy(update={"models": models})
+
+
+def parse_model(data: object) -> ModelConfig:
+    """Validate one entry of `models` by itself."""
+    folders = [Path.cwd()]
+    return _with_absolute_paths(validate(ModelConfig, data, folders), folders)
 
 
 def load_config(path: Path) -> Config:
-    with _blaming(path):
-        return parse_config(_yaml(path.read_bytes()), path.parent)
+    """Read and validate a YAML file. Relative paths in it are looked up beside it first."""
+    with _errors_naming_file(path):
+        text = path.read_bytes()
+        config = parse_config(parse_yaml(text), path.parent)
+        check_for_slips(parse_as_written(text), other_keys={}, text=text)
+        return config
 
 
-def load_access(config: Config, text: bytes) -> Access:
-    """Its own tenants and keys, with those in the text of its `tenants_file`. That may be a whole configuration.
+def parse_arguments(arguments: object) -> Config:
+    """Validate a configuration that Ray Serve has read from YAML. There, None was a blank value."""
+    config = parse_config(arguments)
+    _check_arguments_for_slips(arguments)
+    return config
 
-    Tenants may also have the models that only the file names, since it changes before the routers are replaced.
+
+def parse_cluster_arguments(arguments: object) -> ClusterConfig:
+    """Validate the arguments of an application that has only routers."""
+    config = _parse_top_level(ClusterConfig, arguments, [Path.cwd()])
+    _check_arguments_for_slips(arguments)
+    return config
+
+
+def load_yaml(path: Path) -> object:
+    """Read a YAML file as plain data. An empty file is an empty mapping."""
+    with _errors_naming_file(path):
+        return parse_yaml(path.read_bytes())
+
+
+def load_access(config: ClusterConfig, text: bytes, served_names: Collection[str]) -> AccessConfig:
+    """Return the tenants and keys of `config`, together with those in its `tenants_file`.
+
+    `text` is that file's content. It may be a whole configuration, whose other keys are ignored.
+    Besides the `served_names`, tenants may then list the models and routes that only the file has,
+    since the file can change before the routers have heard of them.
     """
-    with _blaming(Path(config.tenants_file or "")):
-        data, coming = _yaml(text), []
+    with _errors_naming_file(Path(config.tenants_file or "")):
+        data = parse_yaml(text)
+        upcoming_names = []
         if isinstance(data, dict):
-            coming = _names(data.get("models"))
-            others = Config.model_fields.keys() - Access.model_fields.keys()
-            data = {key: value for key, value in normal_keys(data).items() if key not in others}
-        own = _validated(Access, data, [])
-        access = _validated(Access, {key: getattr(config, key) + getattr(own, key) for key in Access.model_fields}, [])
-        access.check_models([*coming, *(name for model in config.models for name in model.names)])
+            upcoming_names = _declared_names(data)
+            ignored = Config.model_fields.keys() - AccessConfig.model_fields.keys()
+            data = {key: value for key, value in respell_keys(data).items() if key not in ignored}
+        from_file = validate(AccessConfig, data, folders=[])
+        other_keys = {key: getattr(config, key) for key in AccessConfig.model_fields}
+        check_for_slips(parse_as_written(text), other_keys, text)
+        merged = {key: value + getattr(from_file, key) for key, value in other_keys.items()}
+        access = validate(AccessConfig, merged, folders=[])
+        access.check_models([*upcoming_names, *served_names])
         return access
 
 
-def _names(models: object) -> list[str]:
-    entries = [each for each in models if isinstance(each, dict)] if isinstance(models, list) else []
-    return [str(each.get("name") or each.get("model")) for each in entries]
+def _declared_names(keys: dict[Any, Any]) -> list[str]:
+    """Return the names of the models and routes in a configuration that has not been validated."""
+    if "models" not in keys:
+        return []
+    models, routes = keys["models"], keys.get("routes")
+    if not (models and isinstance(models, list) and all(isinstance(each, dict) for each in models)):
+        raise ValueError(
+            "models, at the top level, must be a list of mappings: a tenant's list must be indented"
+        )
+    entries = models + (routes if isinstance(routes, list) else [])
+    return [name for entry in entries if isinstance(entry, dict) for name in names_of_entry(entry)]
 
 
-def _yaml(text: bytes) -> object:
-    return YAML(typ="safe", pure=True).load(text) or {}
+def names_of_entry(entry: dict[Any, Any]) -> tuple[str, ...]:
+    """Return the name and the aliases of a model or a route, even if its other keys are invalid."""
+    aliases = entry.get("aliases") or []
+    if not isinstance(aliases, list):
+        aliases = [aliases]
+    return (str(entry.get("name") or entry.get("model")), *map(str, aliases))
 
 
-def _validated(kind: type[S], data: object, folders: list[Path]) -> S:
+def _parse_top_level(kind: type[ConfigT], data: object, folders: list[Path]) -> ConfigT:
+    config = validate(kind, data, folders)
+    update = {}
+    for key in _FILE_KEYS:
+        if path := getattr(config, key):
+            update[key] = str(absolute_path(path, folders[0]))
+    return config.model_copy(update=update)
+
+
+def _check_arguments_for_slips(arguments: object) -> None:
     try:
-        return kind.model_validate(data, context=folders)
+        check_for_slips(arguments, other_keys={})
+    except ValueError as error:
+        raise ConfigError(str(error)) from None
+
+
+def _with_absolute_paths(model: ModelConfig, folders: list[Path]) -> ModelConfig:
+    """Make `model` and `tokenizer` absolute if they exist here. A hub name stays as it is."""
+    update = {}
+    for key in _CHECKPOINT_KEYS:
+        value = getattr(model, key)
+        path = find_path(value, folders) if value else None
+        if path:
+            update[key] = str(path)
+    return model.model_copy(update=update)
+
+
+def validate(section: type[SectionT], data: object, folders: list[Path]) -> SectionT:
+    """Validate one section. `folders` are where its relative paths are looked up."""
+    try:
+        return section.model_validate(data, context=folders)
     except ValidationError as error:
-        raise ConfigError("\n".join(map(_describe, error.errors()))) from None
+        raise ConfigError("\n".join(map(_describe_error, error.errors()))) from None
 
 
 @contextmanager
-def _blaming(path: Path) -> Iterator[None]:
+def _errors_naming_file(path: Path) -> Iterator[None]:
+    """Turn any failure to read, parse or validate into a `ConfigError` that begins with `path`."""
     try:
         yield
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None
-    except MarkedYAMLError as error:  # Its own message quotes the line, which may hold a key.
-        raise ConfigError(f"{path}, line {error.problem_mark.line + 1}: {error.problem}") from None
-    except (YAMLError, ValueError, RecursionError) as error:
+    except YamlError as error:
+        place = f"{path}, line {error.line}" if error.line else path
+        raise ConfigError(f"{place}: {error}") from None
+    except (ValueError, RecursionError) as error:
         raise ConfigError(f"{path}: {error}") from None
 
 
-def _describe(error: ErrorDetails) -> str:
-    place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"]).lstrip(".")
+def _describe_error(error: ErrorDetails) -> str:
+    """Return a line such as `models[0].name: PROBLEM`, in the terms of YAML and not of Python."""
+    steps = [f"[{step}]" if isinstance(step, int) else f".{step}" for step in error["loc"]]
+    key_path = "".join(steps).lstrip(".")
     match error["type"]:
         case "string_type" if isinstance(error["input"], int | float):
             problem = "must be text: put it in quotes"
@@ -94,9 +176,4 @@ def _describe(error: ErrorDetails) -> str:
             problem = "must be a list"
         case _:
             problem = error["msg"].removeprefix("Value error, ")
-    return f"{place}: {problem}" if place else problem
-
-
-def _anchor(model: ModelConfig, folders: list[Path]) -> ModelConfig:
-    found = {key: find(value, folders) for key in _PATH_KEYS if (value := getattr(model, key))}
-    return model.model_copy(update={key: str(path) for key, path in found.items() if path})
+    return f"{key_path}: {problem}" if key_path else problem

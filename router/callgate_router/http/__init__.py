@@ -1,1 +1,1 @@
-"""The HTTP server side: routes, keys and responses."""
+"""The router's HTTP side: the server, the routes, the check of API keys, and the responses."""

@@ -1,70 +1,80 @@
-"""The FastAPI application."""
+"""The router's FastAPI application, put together from its routes and middleware."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
-import msgspec
 from fastapi import FastAPI
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.middleware.cors import CORSMiddleware
 
-from callgate_router.errors import RequestError, unavailable
-from callgate_router.fleet import Fleet
-from callgate_router.http.failure import error_response
-from callgate_router.http.gate import Gate
+from callgate_router.config.router import Cors
+from callgate_router.core.background import keep_running
+from callgate_router.core.errors import RequestError
+from callgate_router.http.error_response import error_response
+from callgate_router.http.middleware import TenantMiddleware
+from callgate_router.http.operator_routes import (
+    FetchClusterStatus,
+    FetchMetricsPage,
+    OperatorRoutes,
+)
 from callgate_router.http.routes import Routes
-from callgate_router.router import Router
+from callgate_router.http.tenant_shares import TenantShares
+from callgate_router.service.router import Router
 
 
-def create_app(router: Router, survey: Callable[[], Awaitable[Fleet]] | None = None) -> FastAPI:
-    """Only a router in a cluster has a `survey`."""
+def create_app(
+    router: Router,
+    cluster_status: FetchClusterStatus | None = None,
+    engine_metrics: FetchMetricsPage | None = None,
+) -> FastAPI:
+    """Return the application that serves `router` and runs its background work.
+
+    Only a router in a cluster has `cluster_status` and `engine_metrics`.
+    """
+    shares = TenantShares(router.config.router.max_requests_per_tenant)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        app.state.loading, running = asyncio.create_task(router.ready()), asyncio.create_task(router.run())
+        # `/health` looks at this task.
+        app.state.loading = asyncio.create_task(keep_running("waits for models", router.ready))
+        tasks = [
+            app.state.loading,
+            asyncio.create_task(router.run()),
+            asyncio.create_task(keep_running("drops slow readers", shares.drop_slow_readers)),
+        ]
         yield
-        app.state.loading.cancel()
-        running.cancel()
-
-    async def health(request: Request) -> Response:
-        if not app.state.loading.done():
-            raise unavailable("The models are still loading.")
-        return JSONResponse({"status": "ok"})
-
-    async def router_health(request: Request) -> Response:
-        """For a load balancer, which must go on sending other models' requests while one loads."""
-        if router.is_stopping:
-            raise unavailable("This router is stopping.")
-        return JSONResponse({"status": "ok"})
-
-    async def metrics(request: Request) -> Response:
-        return Response(generate_latest(router.books.metrics.registry), media_type=CONTENT_TYPE_LATEST)
-
-    async def tenants(request: Request) -> Response:
-        directory = router.directory
-        listed = [each.model_dump(exclude={"keys"}) | {"keys": len(each.keys)} for each in directory.access.tenants]
-        store = None if not router.store.exists else "up" if router.store.is_up else "down"
-        return JSONResponse({"tenants": listed, "refused_edit": directory.problem, "store": store})
-
-    async def status(request: Request) -> Response:
-        assert survey
-        return Response(msgspec.json.encode(await survey()), media_type="application/json")
+        for task in tasks:
+            task.cancel()
 
     app = FastAPI(title="Callgate", lifespan=lifespan, openapi_url=None)
-    # Plain routes: bodies are decoded with msgspec, and FastAPI's own resolution of parameters would only cost CPU.
-    for method, path, endpoint in Routes(router).table:
-        app.add_route(path, endpoint, [method])
-    app.add_route("/health", health)
-    app.add_route("/health/router", router_health)
-    app.add_route("/metrics", metrics)
-    app.add_route("/admin/tenants", tenants)
-    if survey:
-        app.add_route("/admin/status", status)
-    app.add_middleware(Gate, router=router)
-    for kind in (RequestError, HTTPException, Exception):
-        app.add_exception_handler(kind, partial(error_response, router.books.metrics))
+
+    # These are plain Starlette routes. The handlers decode bodies with msgspec, so FastAPI's
+    # resolution of parameters would only cost CPU.
+    for method, path, handler in Routes(router).table:
+        app.add_route(path, handler, [method])
+    for path, handler in OperatorRoutes(router, cluster_status, engine_metrics).table.items():
+        app.add_route(path, handler)
+
+    # The middleware that is added last runs first. CORS must come before the check of keys, since
+    # a preflight request has no key, and a page must be able to read a 401.
+    app.add_middleware(TenantMiddleware, router=router, shares=shares)
+    _add_cors(app, router.config.router.cors)
+
+    handle_error = partial(error_response, router.accounting.metrics)
+    for exception_class in (RequestError, HTTPException, Exception):
+        app.add_exception_handler(exception_class, handle_error)
     return app
+
+
+def _add_cors(app: FastAPI, cors: Cors) -> None:
+    if cors.allowed_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=cors.allowed_origins,
+            allow_methods=[method.upper() for method in cors.allowed_methods],
+            allow_headers=cors.allowed_headers,
+            allow_credentials=cors.allow_credentials,
+            expose_headers=["request-id", "x-request-id", "retry-after", "x-callgate-model"],
+        )

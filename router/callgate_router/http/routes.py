@@ -9,109 +9,99 @@ import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
 
-from callgate_router import stored_responses
-from callgate_router.apis.anthropic.request import CountBody
-from callgate_router.apis.body import decode
-from callgate_router.apis.openai.tokens import DetokenizeBody, TokenizeBody
-from callgate_router.apis.wire import Json
-from callgate_router.caller import Caller
-from callgate_router.endpoints import ENDPOINTS
-from callgate_router.errors import unsupported
-from callgate_router.http.incoming import read_body
-from callgate_router.http.response import ReplyResponse
-from callgate_router.logs import x_request_id
-from callgate_router.model import Model
-from callgate_router.router import Router
+from callgate_router.apis.serializer import Json
+from callgate_router.core.errors import no_replica, unsupported
+from callgate_router.http.reply_response import ReplyResponse
+from callgate_router.http.request_body import read_body
+from callgate_router.service.endpoints import ENDPOINTS, prepare_response
+from callgate_router.service.router import Router
+from callgate_router.service.stored_responses import delete_response, retrieve_response
+from callgate_router.service.tokenization import TOKENIZATION_ENDPOINTS
 
-Endpoint = Callable[[Request], Awaitable[Response]]
+Handler = Callable[[Request], Awaitable[Response]]
 
 
 class Routes:
+    """The handlers of the routes that tenants use. `table` has each one's method and path.
+
+    The middleware has already put the `tenant` into the request's scope, and for a request that
+    runs a model also its `accounting`.
+    """
+
     def __init__(self, router: Router) -> None:
         self._router = router
         self._created = int(time.time())
-        self.table: tuple[tuple[str, str, Endpoint], ...] = (
+        self.table: tuple[tuple[str, str, Handler], ...] = (
             *(("POST", url, partial(self.generate, url)) for url in ENDPOINTS),
+            *(("POST", url, partial(self.tokenize, url)) for url in TOKENIZATION_ENDPOINTS),
             ("GET", "/v1/responses/{id}", self.retrieve),
             ("DELETE", "/v1/responses/{id}", self.delete),
-            ("POST", "/v1/messages/count_tokens", self.count_tokens),
             ("GET", "/v1/models", self.models),
             ("GET", "/v1/models/{name:path}", self.model),
-            ("POST", "/tokenize", self.tokenize),
-            ("POST", "/detokenize", self.detokenize),
         )
 
     async def generate(self, url: str, request: Request) -> Response:
-        caller = Caller(request["tenant"], x_request_id.get(), request.headers.get("traceparent"))
-        return ReplyResponse(await ENDPOINTS[url](self._router, caller, await read_body(request)))
+        raw = await read_body(request)
+        response = await prepare_response(
+            router=self._router, url=url, accounting=request["accounting"], raw=raw
+        )
+        return ReplyResponse(response)
+
+    async def tokenize(self, url: str, request: Request) -> Response:
+        router, tenant = self._router, request["tenant"]
+        async with router.within_limits(tenant) as headers:
+            raw = await read_body(request)
+            endpoint = TOKENIZATION_ENDPOINTS[url]
+            return await router.in_thread(
+                tenant, lambda: _json(endpoint(router, tenant, raw), headers)
+            )
 
     async def retrieve(self, request: Request) -> Response:
         if request.query_params.get("stream") == "true":
             raise unsupported("stream")
-        record = await stored_responses.retrieve(self._router, request["tenant"], request.path_params["id"])
-        return Response(bytes(record.response), media_type="application/json")
+        tenant = request["tenant"]
+        async with self._router.within_limits(tenant) as headers:
+            record = await retrieve_response(self._router, tenant, request.path_params["id"])
+        return Response(bytes(record.response), headers=headers, media_type="application/json")
 
     async def delete(self, request: Request) -> Response:
-        await stored_responses.delete(self._router, request["tenant"], id := request.path_params["id"])
-        return _json({"id": id, "object": "response", "deleted": True})
-
-    async def count_tokens(self, request: Request) -> Response:
-        raw, tenant = await read_body(request), request["tenant"]
-
-        def work() -> Response:
-            body = decode(raw, CountBody)
-            ids = self._router.model(body.model, tenant).encode(body.conversation(), tenant.salt(body.cache_salt))
-            return _json({"input_tokens": len(ids)})
-
-        return await self._router.in_thread(tenant, work)
+        id = request.path_params["id"]
+        async with self._router.within_limits(request["tenant"]) as headers:
+            await delete_response(self._router, request["tenant"], id)
+        return _json({"id": id, "object": "response", "deleted": True}, headers)
 
     async def models(self, request: Request) -> Response:
-        cards = [self._card(name, model) for name, model in self._router.models(request["tenant"]).items()]
+        catalog = self._router.catalog
+        cards = [
+            self._model_card(name, context_length)
+            for name in catalog.names_for(request["tenant"])
+            if (context_length := catalog.context_length(name))
+        ]
         return _json({"object": "list", "data": cards, "has_more": False})
 
     async def model(self, request: Request) -> Response:
-        name = request.path_params["name"]
-        return _json(self._card(name, self._router.model(name, request["tenant"])))
+        catalog = self._router.catalog
+        name = catalog.resolve(request.path_params["name"], request["tenant"])
+        context_length = catalog.context_length(name)
+        if not context_length:
+            raise no_replica()
+        return _json(self._model_card(name, context_length))
 
-    async def tokenize(self, request: Request) -> Response:
-        raw, tenant = await read_body(request), request["tenant"]
-        body = decode(raw, TokenizeBody)
-        model = self._router.model(body.model, tenant)
-
-        def work() -> Response:
-            ids = model.encode(body.neutral(raw), tenant.salt(body.cache_salt)).tolist()
-            spellings = model.tokenizer.spellings(ids) if body.return_token_strs else None
-            return _json(
-                {"count": len(ids), "max_model_len": model.context_length, "tokens": ids, "token_strs": spellings}
-            )
-
-        return await self._router.in_thread(tenant, work)
-
-    async def detokenize(self, request: Request) -> Response:
-        body = decode(await read_body(request), DetokenizeBody)
-        model = self._router.model(body.model, request["tenant"])
-
-        def work() -> Response:
-            model.check_ids(body.tokens, "tokens")
-            return _json({"prompt": model.tokenizer.decode(body.tokens)})
-
-        return await self._router.in_thread(request["tenant"], work)
-
-    def _card(self, name: str, model: Model) -> Json:
-        """With the fields of OpenAI, Anthropic and vLLM."""
+    def _model_card(self, name: str, context_length: int) -> Json:
+        """A model's entry, with the fields that Anthropic, OpenAI and vLLM each have."""
         return {
             "type": "model",
             "display_name": name,
             "created_at": datetime.fromtimestamp(self._created, UTC),
             "lifecycle": "active",
-            "max_input_tokens": model.context_length,
+            "max_input_tokens": context_length,
             "id": name,
             "object": "model",
             "created": self._created,
             "owned_by": "callgate",
-            "max_model_len": model.context_length,
+            "max_model_len": context_length,
         }
 
 
-def _json(content: Json) -> Response:
-    return Response(msgspec.json.encode(content), media_type="application/json")
+def _json(content: Json, headers: dict[str, str] | None = None) -> Response:
+    return Response(msgspec.json.encode(content), headers=headers, media_type="application/json")

@@ -3,90 +3,142 @@
 import os
 import secrets
 import string
+from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from functools import partial
+from io import StringIO
 
-import msgspec
+from callgate_parsers.core.events import CallArguments, CallEnd, CallStart, Event
+from callgate_router.core.events import CallOpened, CallOutcome
+from callgate_router.models.constraints.demands import DeclaredSchema, Relaxations
+from callgate_router.models.constraints.schema_sandbox import run_in_sandbox
+from callgate_router.models.constraints.validation import fits_enforced_part, which_fit
 
-from callgate_parsers.events import CallArguments, CallEnd, CallStart, Event
-from callgate_router.errors import RequestError
-from callgate_router.events import CallOpened
-from callgate_router.formats.schemas import Check, blaming, parameters, validator
-
-CallOutcome = Literal["valid", "against_schema", "unknown_tool", "malformed", "truncated"]
+_SHORT_ID_CHARACTERS = string.ascii_letters + string.digits
+_SHORT_ID_LENGTH = 9  # As Mistral's models demand.
 
 
 @dataclass
-class _Call:
-    name: str
-    pieces: list[str] = field(default_factory=list)
-    well_formed: bool = False
-    may_run: bool = False
+class Call:
+    """A call that the model has begun."""
 
-    def passes(self, check: Check) -> bool:
-        try:
-            return check(msgspec.json.decode("".join(self.pieces)))
-        except (msgspec.DecodeError, RecursionError):
-            return False
+    index: int
+    schema: DeclaredSchema | None  # None if no tool has its name.
+    arguments: StringIO = field(default_factory=StringIO)
+    is_well_formed: bool = False
+    fits_schema: bool | None = None  # None until it is checked, or if that took too long.
 
 
-class Calls:
+class CallTracker:
+    """Follows the calls in one choice's events. `schemas` are by the name of the tool."""
+
     def __init__(
         self,
-        tools: list[dict[str, Any]] | None = None,
+        schemas: dict[str, DeclaredSchema] | None = None,
         short_ids: bool = False,
-        checks: dict[str, Check] | None = None,
-        single: bool = False,
+        single_call: bool = False,
     ) -> None:
-        self.done = False  # Whether the one call that was allowed has been made.
-        self._tools = tools or []
+        self.limit_is_reached = False  # Whether the one call that was allowed has been made.
+        self.calls: list[Call] = []
+        # The parser reads more spellings of a call than set off the grammar. So a strict tool's
+        # arguments may not have been constrained, and must be checked before the call may run.
+        self.unchecked_strict_calls: list[Call] = []
+        self._schemas = schemas or {}
         self._short_ids = short_ids
-        self._checks = checks or {}
-        self._single = single
-        self._calls: list[_Call] = []
+        self._single_call = single_call
 
     @property
-    def are_whole(self) -> bool:
-        return bool(self._calls) and all(call.may_run for call in self._calls)
+    def all_are_well_formed(self) -> bool:
+        """Whether there are calls, and none of them is broken."""
+        return bool(self.calls) and all(call.is_well_formed for call in self.calls)
 
-    def see(self, event: Event) -> Event:
-        """The event as the client is to get it."""
-        if type(event) is CallArguments and self._calls:
-            self._calls[-1].pieces.append(event.text)
+    def impose(self, schemas: dict[str, DeclaredSchema]) -> None:
+        """Have the calls of these tools checked too, although the client did not ask for that."""
+        self._schemas = self._schemas | schemas
+
+    def track(self, event: Event) -> Event:
+        """Note a parser's event, and return it as the client is to get it."""
+        if type(event) is CallArguments and self.calls:
+            self.calls[-1].arguments.write(event.text)
         elif type(event) is CallStart:
-            self._calls.append(_Call(event.name))
+            self.calls.append(Call(event.index, self._schemas.get(event.name)))
             return CallOpened(event.index, event.name, self._new_id())
-        elif type(event) is CallEnd and self._calls:
-            call = self._calls[-1]
-            # The parser reads more spellings than a grammar watches for, so a strict tool's arguments are checked too.
-            check = self._checks.get(call.name)
-            call.well_formed, call.may_run = event.complete, event.complete and (not check or call.passes(check))
-            self.done = self._single
-            return CallEnd(event.index, call.may_run)
+        elif type(event) is CallEnd and self.calls:
+            call = self.calls[-1]
+            call.is_well_formed = event.complete
+            if event.complete and call.schema and (call.schema.strict or call.schema.imposed):
+                self.unchecked_strict_calls.append(call)
+            self.limit_is_reached = self._single_call
         return event
 
-    def outcomes(self, lost: list[bool], cut: bool) -> list[CallOutcome]:
-        """`lost` says, for each call that gave no event, whether it was cut. `cut` says whether the choice was."""
-        checks: dict[str, Check | None] = {name: self._check(name) for name in {call.name for call in self._calls}}
-        outcomes: list[CallOutcome] = ["truncated" if was_cut else "malformed" for was_cut in lost]
-        for call in self._calls:
-            if not call.well_formed:
-                outcomes.append("truncated" if cut and call is self._calls[-1] else "malformed")
-            elif check := checks[call.name]:
-                outcomes.append("valid" if call.passes(check) else "against_schema")
-            else:
-                outcomes.append("unknown_tool")
-        return outcomes
+    def outcomes(
+        self, lost_calls: list[bool], repaired: set[int], was_cut: bool
+    ) -> list[CallOutcome]:
+        """How each call went. `was_cut` says whether a limit ended the choice.
 
-    def _check(self, name: str) -> Check | None:
-        tool = next((tool for tool in self._tools if tool["function"]["name"] == name), None)
-        try:
-            with blaming("tools"):
-                return validator(parameters(tool)) if tool else None
-        except RequestError:
-            return lambda arguments: True  # The model is not to blame for a schema that cannot be checked.
+        `lost_calls` has an entry for each call that gave no event, which is true if it was cut.
+        `repaired` has the indexes of those that were read past a slip.
+        """
+        outcomes: list[CallOutcome] = ["truncated" if cut else "malformed" for cut in lost_calls]
+        for call in self.calls:
+            if not call.is_well_formed:
+                outcomes.append("truncated" if was_cut and call is self.calls[-1] else "malformed")
+            elif not call.schema:
+                outcomes.append("unknown_tool")
+            elif call.fits_schema is False:  # None, a check that took too long, is not its fault.
+                outcomes.append("against_schema")
+            else:
+                outcomes.append("repaired" if call.index in repaired else "valid")
+        return outcomes
 
     def _new_id(self) -> str:
         if self._short_ids:
-            return "".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(9))
+            return "".join(secrets.choice(_SHORT_ID_CHARACTERS) for _ in range(_SHORT_ID_LENGTH))
         return f"call_{os.urandom(12).hex()}"
+
+
+async def check_schemas(calls: list[Call], tenant: str, cpu_s: float) -> None:
+    """Set `fits_schema` of the well-formed calls, as far as `cpu_s` allows.
+
+    Each schema is compiled once, however many calls it has.
+    """
+    calls_by_tool: defaultdict[str, list[Call]] = defaultdict(list)
+    schemas = {}
+    for call in calls:
+        if call.schema and call.is_well_formed and call.fits_schema is None:
+            calls_by_tool[call.schema.param].append(call)
+            schemas[call.schema.param] = call.schema.value
+    if not schemas:
+        return
+    jobs = [
+        partial(which_fit, schemas[param], [call.arguments.getvalue() for call in its_calls])
+        for param, its_calls in calls_by_tool.items()
+    ]
+    results = await run_in_sandbox(tenant, jobs, cpu_s)
+    for its_calls, verdicts in zip(calls_by_tool.values(), results, strict=False):
+        for call, fits in zip(its_calls, verdicts, strict=True):
+            call.fits_schema = fits
+
+
+async def unfit_calls(
+    calls: list[Call], relaxations: Relaxations, tenant: str, cpu_s: float
+) -> set[int]:
+    """Check calls to strict and imposed schemas, and return the indexes of those that may not run.
+
+    A strict schema must be shown to fit. An imposed one stops a call only if the call is shown to
+    break a part of it that is enforced.
+    """
+    await check_schemas(calls, tenant, cpu_s)
+    unfit = set()
+    jobs = {}
+    for call in calls:
+        assert call.schema
+        if call.schema.strict and not call.fits_schema:
+            unfit.add(call.index)
+        elif call.fits_schema is False:
+            arguments = call.arguments.getvalue()
+            jobs[call.index] = partial(fits_enforced_part, call.schema, relaxations, arguments)
+    if jobs:
+        verdicts = await run_in_sandbox(tenant, list(jobs.values()), cpu_s)
+        unfit |= {index for index, fits in zip(jobs, verdicts, strict=False) if not fits}
+    return unfit

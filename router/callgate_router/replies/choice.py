@@ -1,22 +1,44 @@
-"""One generated sequence, on its way from token ids to events."""
+"""One choice of a reply: a generated sequence on its way from token ids to events."""
 
-from callgate_parsers.events import CallEnd, Event, Reasoning, Text, collect
-from callgate_parsers.parser import Parser, StreamParser
-from callgate_router.engine import Generation, Logprob, Output
-from callgate_router.errors import unavailable
-from callgate_router.events import Cached, Finish, Logprobs, ReplyEvent, ScoredToken
-from callgate_router.formats.audit import Audit
-from callgate_router.replies.calls import CallOutcome, Calls
+from functools import partial
+
+from msgspec.structs import replace
+
+from callgate_parsers.core.events import CallEnd, Event, Reasoning, Text, collect
+from callgate_parsers.streaming.parser import Parser, StreamParser
+from callgate_router.core.engine import (
+    CacheHit,
+    Finished,
+    Generation,
+    Grammar,
+    Logprob,
+    Output,
+    Tokens,
+)
+from callgate_router.core.errors import unavailable
+from callgate_router.core.events import (
+    Cached,
+    CallOutcome,
+    Finish,
+    Logprobs,
+    ReplyEvent,
+    ScoredToken,
+)
+from callgate_router.models.constraints.demands import Demands
+from callgate_router.models.constraints.schema_sandbox import run_in_sandbox
+from callgate_router.models.constraints.validation import can_check, meets_demands
+from callgate_router.replies.calls import CallTracker, unfit_calls
 from callgate_router.replies.detokenizer import Detokenizer
-from callgate_router.replies.stops import StopStrings
-from callgate_router.request import Decoding
+from callgate_router.replies.event_log import EventLog
+from callgate_router.replies.stop_strings import StopScanner, StopStrings
 
-_END = Finish("end")
+_CHECK_CPU_S = 2
+_NATURAL_END = Finish("end")
 _LOWEST_LOGPROB = -9999.0  # OpenAI's stand-in for minus infinity, which JSON lacks.
 
 
-class Verbatim:
-    """The parser of a plain completion."""
+class PlainTextParser:
+    """The parser of a plain completion, in which everything is text."""
 
     def feed(self, text: str) -> list[Event]:
         return [Text(text)] if text else []
@@ -26,104 +48,188 @@ class Verbatim:
 
 
 class Choice:
+    """The state of one generated sequence.
+
+    Each token is detokenized, searched for stop strings and parsed. The private methods append to
+    one list of `events`, which saves building a list for every token.
+    """
+
     def __init__(
         self,
         generation: Generation,
-        decoding: Decoding,
+        stop_strings: StopStrings | None,
         detokenizer: Detokenizer,
         parser: Parser | None = None,
-        calls: Calls | None = None,
-        audit: Audit | None = None,
+        calls: CallTracker | None = None,
     ) -> None:
         self.generation = generation
         self.output_tokens = 0
         self.cached_tokens = 0
         self.reasoning_tokens = 0
-        self._told_tokens = 0  # Those up to the last event. The others count as the next event's.
         self.finish: Finish | None = None
+        self.lost_its_grammar = False  # Set when it goes on, without one, on another replica.
+        self.needs_check = False  # Whether the last events must pass `check` before they are sent.
+        self.calls = calls or CallTracker()
+        self._tokens_at_last_event = 0  # The tokens since then count towards the next event.
         self._detokenizer = detokenizer
-        self._stops = StopStrings(decoding.stop, decoding.include_stop) if decoding.stop else None
-        self._parser = parser or Verbatim()
-        self._calls = calls or Calls()
-        self.lost_its_grammar = False  # Set when it goes on, on another replica.
-        self._audit = audit if generation.sampling.grammar else None
-        self._audited: list[ReplyEvent] = []
+        self._stops = StopScanner(stop_strings) if stop_strings else None
+        self._parser = parser or PlainTextParser()
+        self._finish_if_calls_fail = _NATURAL_END
+        self._has_unfit_call = False  # Whether a call to a strict tool has failed its check.
+        self._demands: Demands | None = None
+        self._log = EventLog()  # Kept only if there are demands.
+
+    def constrain(self, grammar: Grammar, demands: Demands) -> None:
+        """Hold the generation to a grammar, which enforces these demands."""
+        sampling = replace(self.generation.sampling, grammar=grammar)
+        self.generation = replace(self.generation, sampling=sampling)
+        self._demands = demands
+        self.calls.impose(demands.imposed_tools)
+
+    def give_up_imposed_schemas(self) -> bool:
+        """Demand only what the client asked for. Return whether it can go on without a grammar."""
+        demands = self._demands
+        if not (demands and demands.imposed_tools and can_check(demands)):
+            return False
+        imposed = [schema.param for schema in demands.imposed_tools.values()]
+        relaxations = replace(demands.relaxations, wholly=(*demands.relaxations.wholly, *imposed))
+        self._demands = replace(demands, relaxations=relaxations)
+        return True
 
     @property
     def can_do_without_grammar(self) -> bool:
-        return not self._audit or self._audit.is_possible
+        """Whether it has no grammar, or one that the router can check a result against."""
+        return not self._demands or can_check(self._demands)
 
     @property
     def call_outcomes(self) -> list[CallOutcome]:
-        """Also of the marked calls that were too broken to go out as calls, which a plugin's class does not report."""
+        """How each call of a finished choice went, for the metrics.
+
+        A parser that is a plugin's class reports neither repairs, nor the calls that were too
+        broken to go out as calls.
+        """
         if not self.finish:
             return []
-        lost = self._parser.lost_calls if isinstance(self._parser, StreamParser) else []
-        return self._calls.outcomes(lost, cut=self.finish.reason in ("length", "stop_string"))
+        parser = self._parser
+        was_cut = self.finish.reason in ("length", "stop_string")
+        if isinstance(parser, StreamParser):
+            return self.calls.outcomes(parser.lost_calls, parser.repaired_calls, was_cut)
+        return self.calls.outcomes(lost_calls=[], repaired=set(), was_cut=was_cut)
 
     def advance(self, output: Output) -> list[ReplyEvent]:
-        """The events of one step. Tokens are taken one by one, so that no result depends on their grouping."""
+        """The events that this output gives."""
         events: list[ReplyEvent] = []
-        if output.cached_tokens and not self.cached_tokens:
-            self.cached_tokens = output.cached_tokens
-            events.append(Cached(self.cached_tokens))
-        tokens = output.tokens[:-1] if output.finish == "stop" else output.tokens
-        for place, token in enumerate(tokens):
-            self.output_tokens += 1
-            if output.logprobs:
-                events.append(Logprobs([self._scored(token, output.logprobs[place])]))
-            self._add(self._detokenizer.add(token), events)
-            if self.finish:
-                break
-        if output.finish and not self.finish:
-            self.output_tokens += len(output.tokens) - len(tokens)
-            self._end(Finish("end" if output.finish == "stop" else "length"), events)
-        if self._audit:
-            self._check(self._audit, events)
+        if type(output) is Tokens:
+            self._add_tokens(output.ids, output.logprobs, events)
+        elif isinstance(output, Finished):
+            self._add_last_tokens(output, events)
+        elif isinstance(output, CacheHit) and not self.cached_tokens:
+            self.cached_tokens = output.tokens
+            events.append(Cached(output.tokens))
+        if self._demands:
+            self._log.add([event for event in events if type(event) is not Logprobs])
+            ends_something = self.finish or any(type(event) is CallEnd for event in events)
+            if self.calls.unchecked_strict_calls or (self.lost_its_grammar and ends_something):
+                self.needs_check = True
         return events
 
-    def _check(self, audit: Audit, events: list[ReplyEvent]) -> None:
-        """Raises before a client sees the end of a call, or of the reply, that the grammar would not have allowed."""
-        self._audited += events
-        if self.lost_its_grammar and (self.finish or any(type(event) is CallEnd for event in events)):
-            ended = bool(self.finish and self.finish.reason in ("end", "calls"))
-            if not audit.passes(collect(self._audited), ended):
-                self.finish = None
-                raise unavailable(
-                    "The engine was lost, and the rest of the reply did not keep to the request's schema."
-                )
+    async def check(self, events: list[ReplyEvent]) -> list[ReplyEvent]:
+        """Check the ends of calls and of the reply in `events`, and return what the client gets."""
+        if self.lost_its_grammar:
+            await self._check_what_the_grammar_would_have()
+        calls = self.calls.unchecked_strict_calls
+        self.calls.unchecked_strict_calls = []
+        assert self._demands
+        unfit = await unfit_calls(
+            calls=calls,
+            relaxations=self._demands.relaxations,
+            tenant=self.generation.tenant,
+            cpu_s=_CHECK_CPU_S,
+        )
+        self.needs_check = False
+        if not unfit:
+            return events
+        self._has_unfit_call = True
+        if self.finish:
+            self.finish = self._finish_if_calls_fail
+            events[-1] = self.finish
+        return [
+            CallEnd(event.index, complete=False)
+            if type(event) is CallEnd and event.index in unfit
+            else event
+            for event in events
+        ]
 
-    def _add(self, text: str, events: list[ReplyEvent]) -> None:
+    def _add_tokens(
+        self, ids: list[int], logprobs: list[Logprob] | None, events: list[ReplyEvent]
+    ) -> None:
+        """Take tokens one by one, so that the result does not depend on how steps grouped them."""
         stops = self._stops
-        if stops and self.output_tokens > self.generation.sampling.min_tokens:
-            text = stops.add(text)
-        self._pass_on(self._parser.feed(text), events)
-        if stops and stops.found and not self.finish:
-            self._end(Finish("stop_string", stops.found), events)
+        for position, token in enumerate(ids):
+            self.output_tokens += 1
+            if logprobs:
+                events.append(Logprobs([self._scored(token, logprobs[position])]))
+            text = self._detokenizer.add(token)
+            if stops and self.output_tokens > self.generation.sampling.min_tokens:
+                text = stops.add(text)
+            self._pass_on(self._parser.feed(text), events)
+            if stops and stops.found and not self.finish:
+                self._end(Finish("stop_string", stops.found), events)
+            if self.finish:
+                return
 
-    def _pass_on(self, parsed: list[Event], events: list[ReplyEvent], finish: Finish = _END) -> None:
+    def _add_last_tokens(self, last: Finished, events: list[ReplyEvent]) -> None:
+        """A stop token is counted, but it is not part of the text."""
+        has_stop_token = last.reason == "stop"
+        text_ids = last.ids[:-1] if has_stop_token else last.ids
+        self._add_tokens(text_ids, last.logprobs, events)
+        if not self.finish:
+            self.output_tokens += len(last.ids) - len(text_ids)
+            self._end(_NATURAL_END if has_stop_token else Finish("length"), events)
+
+    def _pass_on(
+        self, parsed: list[Event], events: list[ReplyEvent], finish: Finish = _NATURAL_END
+    ) -> None:
+        """Add the parser's events. If only one call is allowed, the choice ends after it."""
         for event in parsed:
             if type(event) is Reasoning:
-                self.reasoning_tokens += self.output_tokens - self._told_tokens
-            self._told_tokens = self.output_tokens
-            events.append(event if type(event) is Text else self._calls.see(event))
-            if self._calls.done:
-                self._close(_END if self._calls.are_whole else finish, events)
+                self.reasoning_tokens += self.output_tokens - self._tokens_at_last_event
+            self._tokens_at_last_event = self.output_tokens
+            events.append(event if type(event) is Text else self.calls.track(event))
+            if self.calls.limit_is_reached:
+                self._close(finish, events, may_end_in_calls=True)
                 return
 
     def _end(self, finish: Finish, events: list[ReplyEvent]) -> None:
+        """No more text will come, so take what the stop strings and the parser still hold."""
         parsed = self._parser.feed(self._stops.held) if self._stops else []
-        self._pass_on(parsed + self._parser.finish(cut=finish.reason != "end"), events, finish)
+        parsed = parsed + self._parser.finish(cut=finish.reason != "end")
+        self._pass_on(parsed, events, finish)
         if not self.finish:
-            self._close(finish, events)
+            self._close(finish, events, may_end_in_calls=finish.reason != "length")
 
-    def _close(self, finish: Finish, events: list[ReplyEvent]) -> None:
-        if finish.reason != "length" and self._calls.are_whole:
-            finish = Finish("calls")
-        self.finish = finish
-        events.append(finish)
+    def _close(self, finish: Finish, events: list[ReplyEvent], may_end_in_calls: bool) -> None:
+        self._finish_if_calls_fail = finish
+        calls_may_run = self.calls.all_are_well_formed and not self._has_unfit_call
+        self.finish = Finish("calls") if may_end_in_calls and calls_may_run else finish
+        events.append(self.finish)
+
+    async def _check_what_the_grammar_would_have(self) -> None:
+        """Raise before a client sees the end of a call or reply that the grammar would forbid."""
+        assert self._demands
+        model_ended_it = bool(self.finish and self.finish.reason in ("end", "calls"))
+        job = partial(meets_demands, self._demands, collect(self._log.events), model_ended_it)
+        if await run_in_sandbox(self.generation.tenant, [job], _CHECK_CPU_S) != [True]:
+            self.finish = None
+            raise unavailable(
+                "The engine was lost, and the rest of the reply did not keep to the request's "
+                "schema."
+            )
 
     def _scored(self, token: int, logprob: Logprob) -> ScoredToken:
         pieces = self._detokenizer.pieces
-        others = tuple(ScoredToken(pieces[id], max(value, _LOWEST_LOGPROB)) for id, value in logprob.alternatives)
-        return ScoredToken(pieces[token], max(logprob.value, _LOWEST_LOGPROB), others)
+        alternatives = tuple(
+            ScoredToken(pieces[id], max(value, _LOWEST_LOGPROB))
+            for id, value in logprob.alternatives
+        )
+        return ScoredToken(pieces[token], max(logprob.value, _LOWEST_LOGPROB), alternatives)

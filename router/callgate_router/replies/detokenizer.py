@@ -2,11 +2,15 @@
 
 import codecs
 
-from callgate_router.tokenizers import Tokenizer
+from callgate_router.models.tokenizers import Tokenizer
 
 
 class Detokenizer:
-    """A character that is split between tokens comes out whole with its last byte, or never."""
+    """Turns one sequence's tokens into text, and leaves out the `hidden` ones.
+
+    A character whose bytes are split between tokens comes out with its last byte, or never.
+    `continues` says that the text goes on from the prompt's, so that a leading space is kept.
+    """
 
     def __init__(self, tokenizer: Tokenizer, hidden: frozenset[int], continues: bool) -> None:
         self.pieces = tokenizer.pieces
@@ -16,6 +20,7 @@ class Detokenizer:
         self._undecoded = b""
 
     def add(self, token: int) -> str:
+        """The text that this token completes, which may be empty."""
         if token in self._hidden:
             return ""
         data = self._undecoded + self.pieces[token]

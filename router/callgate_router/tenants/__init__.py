@@ -1,1 +1,1 @@
-"""The key decides everything about a tenant: its models, its quota, its weight and its cache."""
+"""Tenants and their quotas. A request's API key decides its models, limits, weight and cache."""

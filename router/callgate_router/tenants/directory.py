@@ -1,111 +1,186 @@
-"""Whose key is whose. It follows the tenants' file as that is edited."""
+"""The directory of API keys and the tenants that they belong to."""
 
 import asyncio
 import logging
-from collections.abc import Iterator
+import time
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
-from callgate_router.config.access import DEFAULT_TENANT, Access, digest
+from callgate_router.config.access import DEFAULT_TENANT, AccessConfig, TenantConfig, key_digest
 from callgate_router.config.loading import load_access
-from callgate_router.config.schema import Config
-from callgate_router.errors import ConfigError
+from callgate_router.config.schema import ClusterConfig
+from callgate_router.core.errors import ConfigError
+from callgate_router.tenants.changes import describe_changes
 from callgate_router.tenants.tenant import ANYONE, Tenant
 
 logger = logging.getLogger(__name__)
 
-RELOAD_EVERY_S = 1.0
+POLL_EVERY_S = 0.5
+_CATALOG_WAIT_S = 10  # How long an edit may wait for the models that it adds, until it is refused.
 
 
-class Memory(Protocol):
-    """Where the keys in force outlive a router, so that the next does not start from an edit that was refused."""
+class AccessSnapshot(Protocol):
+    """A copy of the tenants and keys that are in force, kept where it outlives a router.
 
-    def recall(self) -> bytes | None: ...
+    If the tenants' file has an edit that the running routers refused, a router that starts later
+    uses this copy and refuses the edit too.
+    """
 
-    def keep(self, access: bytes) -> None:
-        """Must not block."""
+    def load(self) -> bytes | None:
+        """Return what was saved last, or None if nothing was."""
+
+    def save(self, access: bytes) -> None:
+        """Save an `AccessConfig` as JSON. This is called on the event loop, and must not block."""
 
 
-class Directory:
-    def __init__(self, config: Config, memory: Memory | None = None) -> None:
-        self.problem: str | None = None  # Why the file as it stands is not in force.
+class TenantDirectory:
+    """The tenants and keys that are in force, which follow edits of the tenants' file.
+
+    An edit that is invalid, or that removes all tenants or all keys, is refused. The earlier
+    tenants and keys then stay in force. Edits are reported to `log`, accepted or not.
+    `served_names` are the names that tenants may list.
+    """
+
+    def __init__(
+        self,
+        config: ClusterConfig,
+        served_names: Collection[str],
+        snapshot: AccessSnapshot | None = None,
+        log: logging.Logger = logger,
+    ) -> None:
+        self._log = log
+        self.refused_edit: str | None = None  # Why the file's present content is not in force.
         self._config = config
-        self._model_names = {name: model.name for model in config.models for name in model.names}
-        self._memory = memory
-        self._text = b""
-        if not (memory and (kept := memory.recall())):
-            self._text = self._read()
-            self._adopt(load_access(config, self._text))
-            return
-        self._use(Access.model_validate_json(kept))
-        with self._noting_refusal():
-            self._replace(load_access(config, text := self._read()))
-            self._text = text
+        self._snapshot = snapshot
+        self._served_names = served_names
+        self._config_has_changed = False
+        self._waiting_since: float | None = None
+        self._accepted_text = b""  # The content of the file when it was last accepted.
+
+        saved_access = self._snapshot.load() if self._snapshot else None
+        if saved_access:
+            # Other routers ran before this one, so the file counts as an edit of what they used.
+            self._set_access(AccessConfig.model_validate_json(saved_access))
+            with self._recording_refusal():
+                text = self._read_file()
+                self._apply_edit(text, load_access(config, text, served_names))
+        else:
+            text = self._read_file()
+            self._accept(text, load_access(config, text, served_names))
 
     @property
     def has_tenants(self) -> bool:
         return bool(self.access.tenants)
 
     @property
-    def guards_admin_routes(self) -> bool:
+    def requires_admin_key(self) -> bool:
+        """Whether `/metrics` and the routes under `/admin` are only for an admin key."""
         return bool(self.access.tenants or self.access.admin_keys)
 
-    def tenant(self, key: str) -> Tenant | None:
-        """Only digests are compared, so the time taken says nothing about a key."""
-        return self._tenants.get(digest(key)) if _needs_keys(self.access) else ANYONE
+    def tenant_for_key(self, key: str) -> Tenant | None:
+        """Return the tenant that an API key belongs to, or None if the key is unknown.
+
+        Only digests are compared, so the time that this takes reveals nothing about a key.
+        """
+        if not _requires_key(self.access):
+            return ANYONE
+        return self._tenant_by_digest.get(key_digest(key))
 
     def is_admin(self, key: str) -> bool:
-        return digest(key) in self.access.admin_keys
+        return key_digest(key) in self.access.admin_keys
 
-    async def follow(self) -> None:
-        """A text counts once it has been read twice, so that a file that is half written never does."""
-        seen = self._text
-        while self._config.tenants_file:
-            await asyncio.sleep(RELOAD_EVERY_S / 2)
-            with self._noting_refusal():
-                before, seen = seen, await asyncio.to_thread(self._read)
-                if before == seen and (seen != self._text or self.problem):
-                    self._replace(await asyncio.to_thread(load_access, self._config, seen))
-                    self._text, self.problem = seen, None
+    def update(self, own_keys: AccessConfig | None, served_names: Collection[str]) -> None:
+        """Follow an edit of the configuration itself. `own_keys` are its tenants and keys."""
+        self._served_names = served_names
+        config = self._config.model_copy(update=dict(own_keys or ()))
+        if config != self._config:
+            self._config = config
+            self._config_has_changed = True
+
+    async def watch_file(self) -> None:
+        """Apply the edits of the tenants' file and those of `update`, until cancelled.
+
+        An edit counts only when two reads in a row agree, so that a half-written file is not used.
+        """
+        previous_text = self._accepted_text
+        while True:
+            await asyncio.sleep(POLL_EVERY_S)
+            with self._recording_refusal():
+                has_file = bool(self._config.tenants_file)
+                text = await asyncio.to_thread(self._read_file) if has_file else b""
+                is_stable = text == previous_text
+                previous_text = text
+                is_edited = text != self._accepted_text or self._config_has_changed
+                # After a refusal the accepted text is loaded again too, which clears the refusal.
+                if is_stable and (is_edited or self.refused_edit):
+                    self._config_has_changed = False
+                    load = partial(load_access, self._config, text, self._served_names)
+                    self._apply_edit(text, await asyncio.to_thread(load))
 
     @contextmanager
-    def _noting_refusal(self) -> Iterator[None]:
+    def _recording_refusal(self) -> Iterator[None]:
+        """Catch a `ConfigError` and keep it in `refused_edit`. Log it unless it is a repeat."""
         try:
             yield
         except ConfigError as error:
-            if self.problem != str(error):
-                logger.error("The tenants and keys from before stay in force. %s", error)
-            self.problem = str(error)
+            if self.refused_edit != str(error):
+                self._log.error(
+                    "An edit is refused, and the earlier tenants and keys stay. %s", error
+                )
+            self.refused_edit = str(error)
 
-    def _read(self) -> bytes:
+    def _read_file(self) -> bytes:
         path = self._config.tenants_file
         try:
             return Path(path).read_bytes() if path else b""
         except OSError as error:
             raise ConfigError(f"{path}: {error.strerror}") from None
 
-    def _replace(self, access: Access) -> None:
-        if (self.has_tenants and not access.tenants) or (_needs_keys(self.access) and not _needs_keys(access)):
-            raise ConfigError(
-                f"{self._config.tenants_file} has lost all its tenants or keys. If that is meant, restart"
-            )
-        self._adopt(access)
+    def _apply_edit(self, text: bytes, access: AccessConfig) -> None:
+        """Accept an edited file, unless it has lost all tenants or would let anyone in."""
+        loses_all_tenants = self.has_tenants and not access.tenants
+        loses_all_keys = _requires_key(self.access) and not _requires_key(access)
+        path = self._config.tenants_file or "the configuration"
+        if loses_all_tenants or loses_all_keys:
+            raise ConfigError(f"{path} has lost all its tenants or keys. If that is meant, restart")
+        try:
+            access.check_models(self._served_names)
+        except ValueError as error:
+            # The same edit adds the name. If that part is refused, this part must not hold either.
+            self._waiting_since = self._waiting_since or time.monotonic()
+            if time.monotonic() - self._waiting_since < _CATALOG_WAIT_S:
+                return
+            raise ConfigError(f"{path}: {error}") from None
+        changes = describe_changes(self.access, access)
+        if changes or self.refused_edit:
+            summary = "; ".join(changes) or "the tenants and keys are as before"
+            self._log.warning("An edit of %s is in force: %s.", path, summary)
+        self._accept(text, access)
 
-    def _adopt(self, access: Access) -> None:
-        self._use(access)
-        if self._memory:
-            self._memory.keep(access.model_dump_json().encode())
+    def _accept(self, text: bytes, access: AccessConfig) -> None:
+        """Put `access`, which was loaded from `text`, in force, and save it for later routers."""
+        self._set_access(access)
+        if self._snapshot:
+            self._snapshot.save(access.model_dump_json().encode())
+        self._accepted_text = text
+        self.refused_edit = self._waiting_since = None
 
-    def _use(self, access: Access) -> None:
+    def _set_access(self, access: AccessConfig) -> None:
         self.access = access
-        self._tenants = dict.fromkeys(access.api_keys, Tenant(DEFAULT_TENANT, alone=not access.tenants))
-        for each in access.tenants:
-            models = (
-                None if each.models is None else frozenset(self._model_names.get(name, name) for name in each.models)
-            )
-            self._tenants |= dict.fromkeys(each.keys, Tenant(each.name, models, each.weight, each.limits))
+        default_tenant = Tenant(DEFAULT_TENANT, is_only_tenant=not access.tenants)
+        self._tenant_by_digest = dict.fromkeys(access.api_keys, default_tenant)
+        for tenant_config in access.tenants:
+            tenant = _make_tenant(tenant_config)
+            self._tenant_by_digest |= dict.fromkeys(tenant_config.keys, tenant)
 
 
-def _needs_keys(access: Access) -> bool:
+def _make_tenant(config: TenantConfig) -> Tenant:
+    models = None if config.models is None else frozenset(config.models)
+    return Tenant(name=config.name, models=models, weight=config.weight, limits=config.limits)
+
+
+def _requires_key(access: AccessConfig) -> bool:
     return bool(access.tenants or access.api_keys)

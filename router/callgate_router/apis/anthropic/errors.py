@@ -1,9 +1,9 @@
-"""An error in Anthropic's shape."""
+"""Writes an error in the shape of Anthropic's API."""
 
-from callgate_router.apis.wire import Json
-from callgate_router.errors import RequestError
+from callgate_router.apis.serializer import Json
+from callgate_router.core.errors import RequestError
 
-_TYPES = {
+_ERROR_TYPES = {
     401: "authentication_error",
     403: "permission_error",
     404: "not_found_error",
@@ -15,9 +15,21 @@ _TYPES = {
 
 
 def error_payload(error: RequestError) -> Json:
-    message = error.message
-    if error.overflow:  # Claude Code looks for this wording, and then shortens its history.
-        prompt, context = error.overflow
-        room = context - 1 if prompt == context else context
-        message = f"prompt is too long: {prompt} tokens > {room} maximum" if prompt > room else message
-    return {"type": "error", "error": {"type": _TYPES.get(error.status, "invalid_request_error"), "message": message}}
+    """Return the body of an error response, which is also the payload of a stream's error event."""
+    error_type = _ERROR_TYPES.get(error.status, "invalid_request_error")
+    return {"type": "error", "error": {"type": error_type, "message": _message(error)}}
+
+
+def _message(error: RequestError) -> str:
+    """Return the error's own message, or Anthropic's wording if the prompt is too long.
+
+    Claude Code looks for that wording, and then shortens its history.
+    """
+    if not error.overflow:
+        return error.message
+    prompt_tokens, context_length = error.overflow
+    if prompt_tokens < context_length:
+        return error.message
+    # A prompt that fills the context exactly is too long as well, since the reply needs a token.
+    maximum = min(context_length, prompt_tokens - 1)
+    return f"prompt is too long: {prompt_tokens} tokens > {maximum} maximum"

@@ -1,23 +1,31 @@
-"""Messages of content blocks as turns."""
+"""Translates Anthropic's messages, which are lists of content blocks, to neutral turns."""
 
 import re
-from collections.abc import Iterator
 from itertools import groupby
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
 
-from callgate_router.apis.body import convert
-from callgate_router.apis.content import not_text, text_of
-from callgate_router.errors import RequestError
-from callgate_router.request import PastCall, Turn
+from callgate_router.apis.body import convert, missing_parameter
+from callgate_router.apis.content import (
+    join_text_parts,
+    non_text_part_error,
+    omitted_part_placeholder,
+)
+from callgate_router.core.request import PastCall, Turn
 
-# Claude Code puts a value in this line that changes with every request, and would spoil the prefix cache.
+# Claude Code begins its system prompt with this line. The line changes with every request, so it
+# would spoil the prefix cache.
 _BILLING_LINE = re.compile(r"\Ax-anthropic-billing-header:[^\n]*\n*")
+# Blocks whose type ends like this are left out: encrypted reasoning, and the calls and results of
+# tools that Anthropic runs, such as `server_tool_use` and `web_search_tool_result`.
+_SKIPPED_TYPE_SUFFIXES = ("redacted_thinking", "_tool_use", "_tool_result")
 
 
-class Block(Struct):
+class ContentBlock(Struct):
+    """A content block of any type. Each type uses only some of the fields."""
+
     type: str
     text: str | None = None
     thinking: str = ""
@@ -31,87 +39,125 @@ class Block(Struct):
 
 
 class Message(Struct):
+    """An entry of `messages`."""
+
     role: Literal["user", "assistant", "system"]
-    content: str | list[Block]
+    content: str | list[ContentBlock]
 
 
-Placed = tuple[str, Block]
+_BlocksByParam = dict[str, ContentBlock]  # In order. An error names a block by its param.
 
 
-def turns_of(system: str | list[Block] | None, messages: list[Message]) -> list[Turn]:
-    """Neighbouring messages of one role are one, as at Anthropic."""
-    turns = _system(list(_placed(system or [], "system")))
-    for role, run in groupby(enumerate(messages), lambda each: each[1].role):
-        blocks = [each for index, message in run for each in _placed(message.content, f"messages[{index}].content")]
-        turns += {"system": _system, "user": _user, "assistant": _assistant}[role](blocks)
+def to_turns(system: str | list[ContentBlock] | None, messages: list[Message]) -> list[Turn]:
+    """Translate a conversation. Consecutive messages of one role are merged, as Anthropic does."""
+    turns = _system_turns(_blocks_by_param(system or [], "system"))
+    for role, same_role in groupby(enumerate(messages), key=lambda entry: entry[1].role):
+        blocks: _BlocksByParam = {}
+        for index, message in same_role:
+            blocks |= _blocks_by_param(message.content, f"messages[{index}].content")
+        if role == "system":
+            turns += _system_turns(blocks)
+        elif role == "user":
+            turns += _user_turns(blocks)
+        else:
+            turns.append(_assistant_turn(blocks))
     return turns
 
 
-def _placed(content: str | list[Block], place: str) -> Iterator[Placed]:
-    blocks = [Block("text", content)] if isinstance(content, str) else content
-    return ((f"{place}[{number}]", block) for number, block in enumerate(blocks))
+def _blocks_by_param(content: str | list[ContentBlock], param: str) -> _BlocksByParam:
+    blocks = [ContentBlock("text", content)] if isinstance(content, str) else content
+    return {f"{param}[{index}]": block for index, block in enumerate(blocks)}
 
 
-def _system(blocks: list[Placed]) -> list[Turn]:
-    text = "\n".join(filter(None, (_BILLING_LINE.sub("", _required_text(*each)) for each in blocks)))
-    return [Turn("system", text)] if text else []
+def _system_turns(blocks: _BlocksByParam) -> list[Turn]:
+    """Return one system turn, or none if there is no text."""
+    texts = [_BILLING_LINE.sub("", _required_text(block, param)) for param, block in blocks.items()]
+    content = "\n".join(text for text in texts if text)
+    return [Turn("system", content)] if content else []
 
 
-def _user(blocks: list[Placed]) -> list[Turn]:
-    results = [_result(place, block) for place, block in blocks if block.type == "tool_result"]
-    texts = [
-        # Claude Code puts a file that a tool has read beside the result.
-        text_of([(block.type, _text(block))], place, True)
-        if results and block.type == "document"
-        else _required_text(place, block)
-        for place, block in blocks
-        if block.type != "tool_result"
+def _user_turns(blocks: _BlocksByParam) -> list[Turn]:
+    """Return a turn for each tool result, and then one turn for the user's own text."""
+    results = [
+        _tool_turn(block, param) for param, block in blocks.items() if block.type == "tool_result"
     ]
-    return [*results, Turn("user", "\n".join(texts))] if texts or not results else results
+    texts = []
+    for param, block in blocks.items():
+        if results and block.type == "document":
+            # Claude Code puts a file that a tool has read beside the tool's result. Like a part of
+            # the result, it must not be refused.
+            text = _block_text(block)
+            texts.append(omitted_part_placeholder(block.type) if text is None else text)
+        elif block.type != "tool_result":
+            texts.append(_required_text(block, param))
+    if results and not texts:
+        return results
+    return [*results, Turn("user", "\n".join(texts))]
 
 
-def _result(place: str, block: Block) -> Turn:
-    place += ".content"
-    if not isinstance(content := block.content or "", str):
-        content = text_of(((each.type, _text(each)) for each in convert(content, list[Block], place)), place, True)
-    return Turn("tool", content, call_id=block.tool_use_id)
+def _tool_turn(result: ContentBlock, param: str) -> Turn:
+    content = result.content or ""
+    if not isinstance(content, str):
+        content_param = f"{param}.content"
+        blocks = convert(content, list[ContentBlock], content_param)
+        parts = ((block.type, _block_text(block)) for block in blocks)
+        content = join_text_parts(parts, content_param, is_tool_result=True)
+    return Turn("tool", content, call_id=result.tool_use_id)
 
 
-def _assistant(blocks: list[Placed]) -> list[Turn]:
-    texts, thoughts, calls = [], [], []
-    for place, block in blocks:
+def _assistant_turn(blocks: _BlocksByParam) -> Turn:
+    texts = []
+    thoughts = []
+    calls = []
+    for param, block in blocks.items():
         if block.type == "thinking":
             thoughts.append(block.thinking)
         elif block.type == "tool_use":
-            if not block.name:
-                raise RequestError(f"`{place}.name` is required.", f"{place}.name", code="missing_required_parameter")
-            arguments = block.input if isinstance(block.input, str) else msgspec.json.encode(block.input).decode()
-            calls.append(PastCall(block.id, block.name, arguments))
-        elif not block.type.endswith(("redacted_thinking", "_tool_use", "_tool_result")):  # Anthropic's own tools.
-            texts.append(_required_text(place, block))
-    return [Turn("assistant", "".join(texts), "".join(thoughts), tuple(calls))]  # The pieces of one output.
+            calls.append(_past_call(block, param))
+        elif not block.type.endswith(_SKIPPED_TYPE_SUFFIXES):
+            texts.append(_required_text(block, param))
+    # The blocks are pieces of one output of the model, so nothing is put between them.
+    return Turn(
+        role="assistant", content="".join(texts), reasoning="".join(thoughts), calls=tuple(calls)
+    )
 
 
-def _required_text(place: str, block: Block) -> str:
-    if (text := _text(block)) is None:
-        raise not_text(block.type, place)
+def _past_call(tool_use: ContentBlock, param: str) -> PastCall:
+    if not tool_use.name:
+        raise missing_parameter(f"{param}.name")
+    arguments = tool_use.input
+    if not isinstance(arguments, str):
+        arguments = msgspec.json.encode(arguments).decode()
+    return PastCall(tool_use.id, tool_use.name, arguments)
+
+
+def _required_text(block: ContentBlock, param: str) -> str:
+    text = _block_text(block)
+    if text is None:
+        raise non_text_part_error(block.type, param)
     return text
 
 
-def _text(block: Block) -> str | None:
+def _block_text(block: ContentBlock) -> str | None:
+    """Return what a block says as plain text, or None if it has no text, as an image has none."""
     match block.type, block.source, block.content:
         case "tool_reference", _, _:
             return block.tool_name
-        case "document", {"type": "text", "data": str(data)}, _:
-            return data
-        case "document", {"type": "content", "content": str(data)}, _:
-            return data
-        case "document", {"type": "content", "content": [*parts]}, _ if all(map(_is_text, parts)):
+        case "document", {"type": "text", "data": str(text)}, _:
+            return text
+        case "document", {"type": "content", "content": str(text)}, _:
+            return text
+        case "document", {"type": "content", "content": [*parts]}, _ if _all_have_text(parts):
             return "\n".join(part["text"] for part in parts)
-        case "search_result", str(source), [*parts] if all(isinstance(part, dict) for part in parts):
-            return "\n".join([source, *(str(part.get("text", "")) for part in parts)])
+        case "search_result", str(source), [*parts] if _all_are_objects(parts):
+            texts = [str(part.get("text", "")) for part in parts]
+            return "\n".join([source, *texts])
     return block.text
 
 
-def _is_text(part: object) -> bool:
-    return isinstance(part, dict) and isinstance(part.get("text"), str)
+def _all_are_objects(parts: list[Any]) -> bool:
+    return all(isinstance(part, dict) for part in parts)
+
+
+def _all_have_text(parts: list[Any]) -> bool:
+    return all(isinstance(part, dict) and isinstance(part.get("text"), str) for part in parts)

@@ -1,46 +1,23 @@
-"""A Chat Completions body as a neutral request."""
+"""The body of a Chat Completions request, and its translation to the neutral request."""
 
 from typing import Annotated, Any, Literal
 
-import msgspec
 from msgspec import Meta, Struct
 
 from callgate_router.apis.body import MAX_MESSAGES, check_nesting, convert
-from callgate_router.apis.content import text_of
-from callgate_router.apis.openai.options import Alternatives, Options
+from callgate_router.apis.openai.chat_turns import Message, to_turns
+from callgate_router.apis.openai.shared_fields import SharedFields, TopLogprobsCount
 from callgate_router.apis.sampling import TokenCount
-from callgate_router.apis.tools import ToolName, Tools, check_choice
-from callgate_router.errors import RequestError
-from callgate_router.request import Conversation, PastCall, Request, Thinking, ToolChoice, Turn
+from callgate_router.apis.tools import ToolName, Tools, check_tool_choice
+from callgate_router.core.errors import RequestError
+from callgate_router.core.request import Conversation, Request, Thinking, ToolChoice
+
+ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 
-class Part(Struct):
-    type: str
-    text: str | None = None
-    refusal: str | None = None
+class FunctionDefinition(Struct):
+    """The `function` of a tool."""
 
-
-class CalledFunction(Struct):
-    name: str
-    arguments: str | dict[str, Any] | None = None
-
-
-class ToolCall(Struct):
-    function: CalledFunction
-    id: str | None = None
-
-
-class Message(Struct):
-    role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: str | list[Part] | None = None
-    name: str | None = None
-    reasoning: str | None = None
-    reasoning_content: str | None = None
-    tool_calls: list[ToolCall] | None = None
-    tool_call_id: str | None = None
-
-
-class Function(Struct):
     name: ToolName
     description: str | None = None
     parameters: dict[str, Any] | None = None
@@ -48,105 +25,123 @@ class Function(Struct):
 
 
 class Tool(Struct):
+    """An entry of `tools`. It serves for validation only: templates get the client's own JSON."""
+
     type: Literal["function"]
-    function: Function
+    function: FunctionDefinition
 
 
-class NamedFunction(Struct):
+class FunctionName(Struct):
+    """A reference to a declared function."""
+
     name: str
 
 
-class NamedChoice(Struct, tag_field="type", tag="function"):
-    function: NamedFunction
+class NamedToolChoice(Struct, tag_field="type", tag="function"):
+    """A `tool_choice` that names the one function to call. Also an entry of `AllowedTools`."""
+
+    function: FunctionName
 
 
 class AllowedTools(Struct):
+    """The tools that the model may call, and whether it must call one."""
+
     mode: Literal["auto", "required"]
-    tools: list[NamedChoice]
+    tools: list[NamedToolChoice]
 
 
-class AllowedChoice(Struct, tag_field="type", tag="allowed_tools"):
+class AllowedToolsChoice(Struct, tag_field="type", tag="allowed_tools"):
+    """A `tool_choice` that limits the model to some of the declared tools."""
+
     allowed_tools: AllowedTools
 
 
-class ChatBody(Options, kw_only=True):
+class ChatBody(SharedFields, kw_only=True):
+    """The body of `/v1/chat/completions`."""
+
     messages: Annotated[list[Message], Meta(min_length=1, max_length=MAX_MESSAGES)]
     tools: Tools | None = None
-    tool_choice: Literal["none", "auto", "required"] | NamedChoice | AllowedChoice | None = None
+    tool_choice: ToolChoice | NamedToolChoice | AllowedToolsChoice | None = None
     parallel_tool_calls: bool | None = None
     max_tokens: TokenCount | None = None
     max_completion_tokens: TokenCount | None = None
     logprobs: bool | None = None
-    top_logprobs: Alternatives | None = None
-    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
+    top_logprobs: TopLogprobsCount | None = None
+    reasoning_effort: ReasoningEffort | None = None
     chat_template_kwargs: dict[str, Any] | None = None
     documents: list[dict[str, Any]] | None = None
     add_generation_prompt: bool | None = None
     continue_final_message: bool | None = None
 
+    # These are not supported. They are declared so that they can be refused, not ignored.
     add_special_tokens: Any = None
     audio: Any = None
     chat_template: Any = None
     echo: Any = None
     functions: Any = None
 
-    def request(self) -> Request:
-        self.refuse("audio", "echo")
+    @property
+    def names_one_tool(self) -> bool:
+        """Whether `tool_choice` names the one function to call."""
+        return isinstance(self.tool_choice, NamedToolChoice)
+
+    def to_request(self) -> Request:
+        """Validate the body, and translate it to the neutral request."""
+        self.refuse_if_set("audio", "echo")
         if self.top_logprobs and not self.logprobs:
             raise RequestError("`top_logprobs` needs `logprobs: true`.", "top_logprobs")
-        logprobs = self.top_logprobs or 0 if self.logprobs else None
-        return self.neutral([self.conversation()], self.max_completion_tokens or self.max_tokens, logprobs)
-
-    def conversation(self) -> Conversation:
-        self.refuse("add_special_tokens", "chat_template", "functions")
-        for field in ("tools", "chat_template_kwargs", "documents"):
-            check_nesting(getattr(self, field), field)
-        if self.continue_final_message and self.add_generation_prompt:
-            message = "`continue_final_message` and `add_generation_prompt` cannot both be true."
-            raise RequestError(message, "continue_final_message")
-        choice, allowed = self._choice([tool.function.name for tool in convert(self.tools or [], list[Tool], "tools")])
-        return Conversation(
-            [_turn(message, index) for index, message in enumerate(self.messages)],
-            self.tools or [],
-            choice,
-            allowed,
-            self.parallel_tool_calls is not False and not isinstance(self.tool_choice, NamedChoice),
-            Thinking(self.reasoning_effort != "none", self.reasoning_effort, True) if self.reasoning_effort else None,
-            ({"documents": self.documents} if self.documents else {}) | (self.chat_template_kwargs or {}),
-            self.add_generation_prompt is not False and not self.continue_final_message,
-            bool(self.continue_final_message),
+        alternatives = self.top_logprobs or 0
+        return self._build_request(
+            prompts=[self.to_conversation()],
+            max_tokens=self.max_completion_tokens or self.max_tokens,
+            logprobs=alternatives if self.logprobs else None,
         )
 
-    def _choice(self, declared: list[str]) -> tuple[ToolChoice, tuple[str, ...]]:
-        """The mode, and the only tools that may be called, if not all may."""
-        mode: ToolChoice
+    def to_conversation(self) -> Conversation:
+        """Validate the fields that shape the prompt, and translate them."""
+        self.refuse_if_set("add_special_tokens", "chat_template", "functions")
+        check_nesting(self.tools, "tools")
+        check_nesting(self.chat_template_kwargs, "chat_template_kwargs")
+        check_nesting(self.documents, "documents")
+        continues = bool(self.continue_final_message)
+        if continues and self.add_generation_prompt:
+            message = "`continue_final_message` and `add_generation_prompt` cannot both be true."
+            raise RequestError(message, "continue_final_message")
+
+        tools = self.tools or []
+        declared = [tool.function.name for tool in convert(tools, list[Tool], "tools")]
+        mode, allowed = self._read_tool_choice()
+        check_tool_choice(mode, allowed, declared)
+
+        return Conversation(
+            turns=to_turns(self.messages),
+            tools=tools,
+            tool_choice=mode,
+            allowed_tools=tuple(allowed),
+            parallel_calls=self.parallel_tool_calls is not False and not self.names_one_tool,
+            thinking=self._thinking(),
+            template_arguments=self._template_arguments(),
+            add_generation_prompt=self.add_generation_prompt is not False and not continues,
+            continue_final_message=continues,
+        )
+
+    def _read_tool_choice(self) -> tuple[ToolChoice, list[str]]:
+        """Return the mode, and the names of the only tools that may be called, if not all may."""
         match self.tool_choice:
-            case NamedChoice(function):
-                mode, names = "required", [function.name]
-            case AllowedChoice(allowed):
+            case NamedToolChoice(function):
+                return "required", [function.name]
+            case AllowedToolsChoice(allowed):
                 names = [tool.function.name for tool in allowed.tools]
-                mode = allowed.mode if names else "none"
-            case word:
-                mode, names = word or "auto", []
-        check_choice(mode, names, declared)
-        return mode, tuple(names)
+                return (allowed.mode if names else "none"), names
+            case mode:
+                return mode or "auto", []
 
+    def _thinking(self) -> Thinking | None:
+        effort = self.reasoning_effort
+        if not effort:
+            return None
+        return Thinking(on=effort != "none", effort=effort)
 
-def _turn(message: Message, index: int) -> Turn:
-    content = message.content
-    if not isinstance(content, str):
-        place = f"messages[{index}].content"
-        if content is None and message.role not in ("assistant", "tool"):
-            raise RequestError(f"`{place}` is required.", place, code="missing_required_parameter")
-        parts = ((part.type, part.refusal if part.type == "refusal" else part.text) for part in content or ())
-        content = text_of(parts, place, message.role == "tool")
-    reasoning = message.reasoning or message.reasoning_content or ""
-    calls = tuple(map(_call, message.tool_calls)) if message.tool_calls else ()
-    return Turn(message.role, content, reasoning, calls, message.tool_call_id, message.name)
-
-
-def _call(call: ToolCall) -> PastCall:
-    arguments = call.function.arguments or ""
-    if not isinstance(arguments, str):
-        arguments = msgspec.json.encode(arguments).decode()
-    return PastCall(call.id or "", call.function.name, arguments)
+    def _template_arguments(self) -> dict[str, Any]:
+        documents = {"documents": self.documents} if self.documents else {}
+        return documents | (self.chat_template_kwargs or {})

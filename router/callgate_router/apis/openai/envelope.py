@@ -1,4 +1,7 @@
-"""What surrounds the choices of an OpenAI reply: ids, usage, errors and server-sent events."""
+"""Writes what surrounds the choices of an OpenAI reply: its id, usage and stream framing.
+
+Chat Completions and Completions differ only inside a choice, so they share all of this.
+"""
 
 import os
 import time
@@ -6,67 +9,79 @@ from typing import ClassVar
 
 from msgspec.json import encode
 
-from callgate_router.apis.openai.options import Options
-from callgate_router.apis.wire import Json
-from callgate_router.errors import RequestError
-from callgate_router.events import Finish, Usage
+from callgate_router.apis.openai.errors import error_body
+from callgate_router.apis.openai.shared_fields import SharedFields
+from callgate_router.apis.serializer import KEEP_ALIVE_COMMENT, Json
+from callgate_router.core.errors import RequestError
+from callgate_router.core.events import Finish, Usage
 
 _FINISH_REASONS = {"end": "stop", "stop_string": "stop", "length": "length", "calls": "tool_calls"}
-_ERROR_TYPES = {401: "authentication_error", 429: "rate_limit_error"}
+_END_OF_STREAM = b"data: [DONE]\n\n"
 
 
-def error_body(error: RequestError) -> bytes:
-    kind = "server_error" if error.status >= 500 else _ERROR_TYPES.get(error.status, "invalid_request_error")
-    return encode({"error": {"message": error.message, "type": kind, "param": error.param, "code": error.code}})
+class EnvelopeSerializer:
+    """The base class of the `ReplySerializer`s of Chat Completions and Completions.
+
+    A subclass sets the class variables, and writes the choices in `full_body`, `stream_start` and
+    `stream_events`.
+    """
+
+    id_prefix: ClassVar[str]
+    body_object: ClassVar[str]  # The `object` field of a reply that is not streamed.
+    chunk_object: ClassVar[str]  # The `object` field of a stream's chunks.
+
+    def __init__(self, body: SharedFields, model: str) -> None:
+        self.streaming = bool(body.stream)
+        self._include_usage = body.include_usage
+        self._envelope = {
+            "id": f"{self.id_prefix}-{os.urandom(16).hex()}",
+            "object": self.chunk_object if self.streaming else self.body_object,
+            "created": int(time.time()),
+            "model": model,
+        }
+        # For speed, all of a chunk but its choice is encoded once, here.
+        open_envelope = encode(self._envelope).removesuffix(b"}")
+        self._chunk_prefix = b"data: " + open_envelope + b',"choices":['
+        self._chunk_suffix = b'],"usage":null}\n\n' if self._include_usage else b"]}\n\n"
+
+    def refusal_stream(self, error: RequestError) -> bytes:
+        return b""
+
+    def keep_alive(self) -> bytes:
+        return KEEP_ALIVE_COMMENT
+
+    def stream_end(self, usage: Usage) -> bytes:
+        if not self._include_usage:
+            return _END_OF_STREAM
+        return _data_event(self._encode_body([], usage)) + _END_OF_STREAM
+
+    def stream_error(self, error: RequestError) -> bytes:
+        return _data_event(error_body(error)) + _END_OF_STREAM
+
+    def _encode_chunk(self, choice: Json) -> bytes:
+        """Return the server-sent event of a chunk that has this one choice."""
+        return self._chunk_prefix + encode(choice) + self._chunk_suffix
+
+    def _encode_body(self, choices: list[Json], usage: Usage) -> bytes:
+        return encode(self._envelope | {"choices": choices, "usage": _usage_fields(usage)})
 
 
 def finish_fields(finish: Finish) -> Json:
+    """Return the fields that say why a choice ended. `stop_reason` is vLLM's addition."""
     return {"finish_reason": _FINISH_REASONS[finish.reason], "stop_reason": finish.stop_string}
 
 
-def _usage(usage: Usage) -> Json:
-    reasoning = {"completion_tokens_details": {"reasoning_tokens": usage.reasoning_tokens}}
-    return (reasoning if usage.reasoning_tokens else {}) | {
+def _data_event(data: bytes) -> bytes:
+    return b"data: " + data + b"\n\n"
+
+
+def _usage_fields(usage: Usage) -> Json:
+    fields: Json = {}
+    if usage.reasoning_tokens:
+        fields["completion_tokens_details"] = {"reasoning_tokens": usage.reasoning_tokens}
+    return fields | {
         "prompt_tokens": usage.prompt_tokens,
         "completion_tokens": usage.output_tokens,
         "total_tokens": usage.prompt_tokens + usage.output_tokens,
         "prompt_tokens_details": {"cached_tokens": usage.cached_tokens},
     }
-
-
-class Envelope:
-    id_prefix: ClassVar[str]
-    whole_object: ClassVar[str]
-    chunk_object: ClassVar[str]
-
-    def __init__(self, options: Options, model: str) -> None:
-        self.streaming = bool(options.stream)
-        self._include_usage = options.include_usage
-        self._head = {
-            "id": f"{self.id_prefix}-{os.urandom(16).hex()}",
-            "object": self.chunk_object if self.streaming else self.whole_object,
-            "created": int(time.time()),
-            "model": model,
-        }
-        # All of a chunk but its choice is written once.
-        self._before = b"data: " + encode(self._head)[:-1] + b',"choices":['
-        self._after = b'],"usage":null}\n\n' if self._include_usage else b"]}\n\n"
-
-    def chunk(self, choice: Json) -> bytes:
-        return self._before + encode(choice) + self._after
-
-    def body(self, choices: list[Json], usage: Usage) -> bytes:
-        return encode(self._head | {"choices": choices, "usage": _usage(usage)})
-
-    def refusal(self, error: RequestError) -> bytes:
-        return b""
-
-    def silence(self) -> bytes:
-        return b": waiting\n\n"
-
-    def closing(self, usage: Usage) -> bytes:
-        last = b"data: " + self.body([], usage) + b"\n\n" if self._include_usage else b""
-        return last + b"data: [DONE]\n\n"
-
-    def failure(self, error: RequestError) -> bytes:
-        return b"data: " + error_body(error) + b"\n\ndata: [DONE]\n\n"

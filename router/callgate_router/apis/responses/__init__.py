@@ -1,1 +1,1 @@
-"""OpenAI's Responses API."""
+"""OpenAI's Responses API, in which a conversation is a list of items and may be stored."""

@@ -1,21 +1,21 @@
-"""Input items as turns."""
+"""Reads the items of a request's `input`, and reduces each to what a prompt needs of it."""
 
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
 
 from callgate_router.apis.body import check_nesting, convert
-from callgate_router.apis.content import text_of
-from callgate_router.apis.responses.toolbox import INPUT, SEARCH, Toolbox, names_in
-from callgate_router.apis.wire import Json
-from callgate_router.errors import RequestError
-from callgate_router.request import PastCall, Turn
+from callgate_router.apis.content import MAX_QUOTED_TYPE_LENGTH, join_text_parts
+from callgate_router.apis.responses.tool_mapping import TOOL_SEARCH, tool_names
+from callgate_router.apis.serializer import Json
+from callgate_router.core.errors import RequestError
 
-_CALLS = ("function_call", "custom_tool_call")
-_RESULTS = ("function_call_output", "custom_tool_call_output")
-_HOSTED = (
+CALL_TYPES = ("function_call", "custom_tool_call")
+RESULT_TYPES = ("function_call_output", "custom_tool_call_output")
+_TOOL_SEARCH_TYPES = ("additional_tools", "tool_search_call", "tool_search_output")
+# Any other item whose type ends like this belongs to a tool that OpenAI defines or runs.
+_HOSTED_TYPE_SUFFIXES = (
     "_call",
     "_call_output",
     "program",
@@ -27,19 +27,22 @@ _HOSTED = (
 
 
 class Item(Struct, frozen=True, omit_defaults=True):
-    """All that a prompt needs of an item. Stored responses hold these."""
+    """An item of a conversation: a message, reasoning, a call, a result or newly loaded tools.
+
+    Stored responses hold these, so the fields' names and defaults must not change.
+    """
 
     type: str
-    text: str = ""  # Or a call's arguments, or its raw input.
+    text: str = ""  # For a function call, its arguments. For a custom tool's call, its raw input.
     role: Literal["system", "developer", "user", "assistant"] = "assistant"
     call_id: str = ""
     name: str = ""
     namespace: str | None = None
-    incomplete: bool = False
-    tools: list[Json] = []  # Those that it loads.
+    incomplete: bool = False  # Whether this is a call that was cut or malformed.
+    tools: list[Json] = []  # The tools that this item makes available to the model.
 
 
-class _Part(Struct):
+class _ContentPart(Struct):
     type: str
     text: str | None = None
     refusal: str | None = None
@@ -47,12 +50,12 @@ class _Part(Struct):
 
 class _Message(Struct):
     role: Literal["system", "developer", "user", "assistant"]
-    content: str | list[_Part]
+    content: str | list[_ContentPart]
 
 
 class _Reasoning(Struct):
-    summary: list[_Part] | None = None
-    content: list[_Part] | None = None
+    summary: list[_ContentPart] | None = None
+    content: list[_ContentPart] | None = None
 
 
 class _Call(Struct):
@@ -65,86 +68,106 @@ class _Call(Struct):
 
 class _Result(Struct):
     call_id: str
-    output: str | list[_Part] | None = None
+    output: str | list[_ContentPart] | None = None
 
 
-class _Search(Struct):
+class _ToolSearch(Struct):
     call_id: str | None = None
     arguments: Any = None
     tools: list[Json] = []
 
 
-def kind_of(given: Json) -> str:
-    return str(given.get("type") or ("message" if "role" in given or "id" not in given else "item_reference"))
+def type_of(raw_item: Json) -> str:
+    """Return an item's type. A client may leave it out of a message or of a reference."""
+    if declared_type := raw_item.get("type"):
+        return str(declared_type)
+    if "id" in raw_item and "role" not in raw_item:
+        return "item_reference"
+    return "message"
 
 
-def read_item(given: Json, place: str) -> Item | None:
-    """None for one that holds nothing for the model."""
-    kind, incomplete = kind_of(given), given.get("status") == "incomplete"
-    if kind == "message":
-        message = convert(given, _Message, place)
-        return Item(kind, _text(message.content, f"{place}.content"), message.role)
-    if kind == "reasoning":
-        reasoning = convert(given, _Reasoning, place)
-        return Item(kind, "\n".join(part.text or "" for part in reasoning.content or reasoning.summary or ()))
-    if kind in _CALLS:
-        call = convert(given, _Call, place)
-        return Item(
-            kind, call.arguments or call.input, "assistant", call.call_id, call.name, call.namespace, incomplete
-        )
-    if kind in _RESULTS:
-        result = convert(given, _Result, place)
-        return Item(kind, _text(result.output or "", f"{place}.output", is_result=True), call_id=result.call_id)
-    if kind in ("additional_tools", "tool_search_call", "tool_search_output"):
-        check_nesting(given, place)
-        return _search_item(kind, convert(given, _Search, place), place, incomplete)
-    if kind.endswith(_HOSTED):
+def read_item(raw_item: Json, param: str) -> Item | None:
+    """Validate and reduce an item. Return None if it holds nothing for the model."""
+    item_type = type_of(raw_item)
+    if item_type == "message":
+        return _read_message(raw_item, param)
+    if item_type == "reasoning":
+        return _read_reasoning(raw_item, param)
+    if item_type in CALL_TYPES:
+        return _read_call(item_type, raw_item, param)
+    if item_type in RESULT_TYPES:
+        return _read_result(item_type, raw_item, param)
+    if item_type in _TOOL_SEARCH_TYPES:
+        return _read_tool_search(item_type, raw_item, param)
+    if item_type.endswith(_HOSTED_TYPE_SUFFIXES):
         return None
-    raise RequestError(f"`{place}` has type {kind[:40]!r}, which is not supported.", place, code="unsupported_value")
+    message = f"`{param}` has type {item_type[:MAX_QUOTED_TYPE_LENGTH]!r}, which is not supported."
+    raise RequestError(message, param, code="unsupported_value")
 
 
-def _search_item(kind: str, search: _Search, place: str, incomplete: bool) -> Item:
-    """To the model, a search for tools is a call like any other. One that OpenAI ran has no id, and only loads."""
-    names = names_in(search.tools, f"{place}.tools")
+def _read_message(raw_item: Json, param: str) -> Item:
+    message = convert(raw_item, _Message, param)
+    text = _content_text(message.content, f"{param}.content")
+    return Item("message", text, role=message.role)
+
+
+def _read_reasoning(raw_item: Json, param: str) -> Item:
+    reasoning = convert(raw_item, _Reasoning, param)
+    parts = reasoning.content or reasoning.summary or ()
+    return Item("reasoning", "\n".join(part.text or "" for part in parts))
+
+
+def _read_call(item_type: str, raw_item: Json, param: str) -> Item:
+    call = convert(raw_item, _Call, param)
+    return Item(
+        type=item_type,
+        text=call.arguments or call.input,
+        call_id=call.call_id,
+        name=call.name,
+        namespace=call.namespace,
+        incomplete=_is_incomplete(raw_item),
+    )
+
+
+def _read_result(item_type: str, raw_item: Json, param: str) -> Item:
+    result = convert(raw_item, _Result, param)
+    text = _content_text(result.output or "", f"{param}.output", is_tool_result=True)
+    return Item(item_type, text, call_id=result.call_id)
+
+
+def _read_tool_search(item_type: str, raw_item: Json, param: str) -> Item:
+    """Read a search for tools, or its output, as an ordinary function call or result.
+
+    A search that OpenAI ran has no call id. The model sees no call for it, only the tools found.
+    """
+    check_nesting(raw_item, param)
+    search = convert(raw_item, _ToolSearch, param)
+    found_names = tool_names(search.tools, f"{param}.tools")
     if not search.call_id:
         return Item("additional_tools", tools=search.tools)
-    if kind == "tool_search_call":
-        arguments = msgspec.json.encode(search.arguments).decode()
-        return Item("function_call", arguments, call_id=search.call_id, name=SEARCH, incomplete=incomplete)
-    text = f"These tools can now be called: {', '.join(names)}." if names else "No tool was found."
-    return Item("function_call_output", text, call_id=search.call_id, tools=search.tools)
+    if item_type == "tool_search_call":
+        return Item(
+            type="function_call",
+            text=msgspec.json.encode(search.arguments).decode(),
+            call_id=search.call_id,
+            name=TOOL_SEARCH,
+            incomplete=_is_incomplete(raw_item),
+        )
+    if found_names:
+        text = f"These tools can now be called: {', '.join(found_names)}."
+    else:
+        text = "No tool was found."
+    return Item(type="function_call_output", text=text, call_id=search.call_id, tools=search.tools)
 
 
-def turns_of(items: list[Item], toolbox: Toolbox) -> list[Turn]:
-    """Neighbouring reasoning, text and calls of the assistant are the pieces of one output."""
-    turns: list[Turn] = []
-    run: list[Item] = []
-    answered = {item.call_id for item in items if item.type in _RESULTS}
-    for item in items:
-        if item.incomplete and item.call_id not in answered:
-            continue
-        if item.role == "assistant" and item.type not in _RESULTS:
-            run.append(item)
-            continue
-        turns += _assistant(run, toolbox)
-        run = []
-        turn = Turn(item.role, item.text)
-        turns.append(replace(turn, role="tool", call_id=item.call_id) if item.type in _RESULTS else turn)
-    return turns + _assistant(run, toolbox)
+def _is_incomplete(raw_item: Json) -> bool:
+    return raw_item.get("status") == "incomplete"
 
 
-def _assistant(run: list[Item], toolbox: Toolbox) -> list[Turn]:
-    text, reasoning = ("".join(item.text for item in run if item.type == kind) for kind in ("message", "reasoning"))
-    calls = tuple(_call(item, toolbox) for item in run if item.type in _CALLS)
-    return [Turn("assistant", text, reasoning, calls)] if text or reasoning or calls else []
-
-
-def _call(item: Item, toolbox: Toolbox) -> PastCall:
-    arguments = item.text if item.type == "function_call" else msgspec.json.encode({INPUT: item.text}).decode()
-    return PastCall(item.call_id, toolbox.offered(item.name, item.namespace), arguments)
-
-
-def _text(content: str | list[_Part], place: str, is_result: bool = False) -> str:
+def _content_text(
+    content: str | list[_ContentPart], param: str, *, is_tool_result: bool = False
+) -> str:
     if isinstance(content, str):
         return content
-    return text_of(((part.type, part.refusal or part.text) for part in content), place, is_result)
+    parts = ((part.type, part.refusal or part.text) for part in content)
+    return join_text_parts(parts, param, is_tool_result=is_tool_result)

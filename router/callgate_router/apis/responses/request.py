@@ -1,53 +1,79 @@
-"""A Responses body as a neutral request."""
+"""The body of a Responses request, and its translation to the neutral request."""
 
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
 from callgate_router.apis.body import MAX_MESSAGES, check_nesting, convert
-from callgate_router.apis.responses.items import Item, kind_of, read_item, turns_of
-from callgate_router.apis.responses.toolbox import Toolbox
+from callgate_router.apis.responses.items import Item, read_item, type_of
+from callgate_router.apis.responses.tool_mapping import ToolMapping
+from callgate_router.apis.responses.turns import to_turns
 from callgate_router.apis.sampling import SamplingFields, TokenCount
-from callgate_router.apis.tools import Tools, check_choice
-from callgate_router.apis.wire import Json
-from callgate_router.errors import RequestError
-from callgate_router.request import Answer, Conversation, Request, Thinking, ToolChoice, Turn
+from callgate_router.apis.serializer import Json
+from callgate_router.apis.tools import Tools, check_tool_choice
+from callgate_router.core.errors import RequestError
+from callgate_router.core.request import (
+    Conversation,
+    OutputConstraint,
+    Request,
+    Thinking,
+    ToolChoice,
+    Turn,
+)
 
-MAX_ITEMS = 4 * MAX_MESSAGES  # A message can be several.
+MAX_ITEMS = 4 * MAX_MESSAGES  # One message can take several items: reasoning, text and calls.
 
 
-class Named(Struct):
+class NamedToolChoice(Struct):
+    """A `tool_choice` that names the one tool to call. Also an entry of `AllowedToolsChoice`."""
+
     type: Literal["function", "custom"]
     name: str
     namespace: str | None = None
 
 
-class Allowed(Struct):
+class AllowedToolsChoice(Struct):
+    """A `tool_choice` that limits the model to some of the declared tools."""
+
     mode: Literal["auto", "required"]
     tools: list[Json]
 
 
 class ReasoningConfig(Struct):
+    """The `reasoning` field."""
+
     effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
 
 
 class TextFormat(Struct):
+    """The `text.format` field, which says what shape the reply's text must have."""
+
     type: Literal["text", "json_object", "json_schema"]
     schema: dict[str, Any] | None = None
     strict: bool | None = None
 
 
 class TextConfig(Struct):
+    """The `text` field."""
+
     format: TextFormat | None = None
 
 
 class ResponsesBody(SamplingFields, kw_only=True):
+    """The body of `/v1/responses`.
+
+    A body can refer to stored responses, which only the caller can fetch, so it is translated in
+    steps. The caller fetches the items in `referenced_ids`, and passes them to `read_items`. It
+    puts the previous response's history before the result, and then calls `map_tools` and
+    `to_request`.
+    """
+
     input: str | Annotated[list[Json], Meta(max_length=MAX_ITEMS)] = []  # noqa: RUF012
     instructions: str | None = None
     previous_response_id: str | None = None
     store: bool | None = None
     tools: Tools | None = None
-    tool_choice: Literal["none", "auto", "required"] | Json | None = None
+    tool_choice: ToolChoice | Json | None = None
     parallel_tool_calls: bool | None = None
     max_output_tokens: TokenCount | None = None
     reasoning: ReasoningConfig | None = None
@@ -55,6 +81,7 @@ class ResponsesBody(SamplingFields, kw_only=True):
     metadata: Annotated[dict[str, str], Meta(max_length=16)] | None = None
     chat_template_kwargs: Json | None = None
 
+    # These are not supported. They are declared so that they can be refused, not ignored.
     background: Any = None
     chat_template: Any = None
     conversation: Any = None
@@ -62,76 +89,102 @@ class ResponsesBody(SamplingFields, kw_only=True):
     top_logprobs: Any = None
 
     @property
-    def given(self) -> list[Json]:
-        return [{"role": "user", "content": self.input}] if isinstance(self.input, str) else self.input
+    def referenced_ids(self) -> list[str]:
+        """The ids of the stored items that `input` refers to."""
+        return [str(item.get("id")) for item in self._raw_items() if _is_reference(item)]
 
-    @property
-    def references(self) -> list[str]:
-        """The ids of the stored items that stand in the input."""
-        return [str(each.get("id")) for each in self.given if kind_of(each) == "item_reference"]
+    def read_items(self, referred: dict[str, Json]) -> list[Item]:
+        """Read `input`. `referred` has the stored item for each id in `referenced_ids`."""
+        items = []
+        for index, raw_item in enumerate(self._raw_items()):
+            if _is_reference(raw_item):
+                raw_item = referred[str(raw_item.get("id"))]
+            if item := read_item(raw_item, f"input[{index}]"):
+                items.append(item)
+        return items
 
-    def items(self, referred: dict[str, Json]) -> list[Item]:
-        given = (referred[str(each.get("id"))] if kind_of(each) == "item_reference" else each for each in self.given)
-        return [item for number, each in enumerate(given) if (item := read_item(each, f"input[{number}]"))]
-
-    def toolbox(self, items: list[Item]) -> Toolbox:
+    def map_tools(self, items: list[Item]) -> ToolMapping:
+        """Return the mapping of the tools that `tools` declares and of those that `items` load."""
         check_nesting(self.tools, "tools")
-        return Toolbox(
-            self.tools or [], {f"input[{at}].tools": item.tools for at, item in enumerate(items) if item.tools}
-        )
+        loaded = {
+            f"input[{index}].tools": item.tools for index, item in enumerate(items) if item.tools
+        }
+        return ToolMapping(declared=self.tools or [], loaded=loaded)
 
-    def request(self, items: list[Item], toolbox: Toolbox) -> Request:
-        """`items` begin with those of the previous response."""
-        self.refuse("background", "chat_template", "conversation", "prompt", "top_logprobs")
-        for field in ("tool_choice", "text", "chat_template_kwargs"):
-            check_nesting(getattr(self, field), field)
-        turns = [Turn("system", self.instructions)] if self.instructions else []
-        turns += turns_of(items, toolbox)
-        if not 0 < len(turns) <= MAX_MESSAGES:
-            raise RequestError(f"`input` must make from 1 to {MAX_MESSAGES} messages.", "input")
-        mode, allowed, named = self._choice(toolbox)
-        check_choice(mode, allowed, [tool["function"]["name"] for tool in toolbox.functions])
-        effort = self.reasoning.effort if self.reasoning else None
-        conversation = Conversation(
-            turns,
-            toolbox.functions,
-            tool_choice=mode,
-            allowed_tools=tuple(allowed),
-            parallel_calls=self.parallel_tool_calls is not False and not named,
-            thinking=Thinking(effort != "none", effort) if effort else None,
-            template_arguments=self.chat_template_kwargs or {},
-            may_regroup=True,
-            schema_params=toolbox.schema_params,
-        )
+    def to_request(self, items: list[Item], tool_mapping: ToolMapping) -> Request:
+        """Validate the body, and translate it. `read_items` begin with the previous response's."""
+        self.refuse_if_set("background", "chat_template", "conversation", "prompt", "top_logprobs")
+        check_nesting(self.tool_choice, "tool_choice")
+        check_nesting(self.text, "text")
+        check_nesting(self.chat_template_kwargs, "chat_template_kwargs")
         return Request(
-            self.model,
-            [conversation],
-            self.sampling(max_tokens=self.max_output_tokens),
+            model=self.model,
+            prompts=[self._conversation(items, tool_mapping)],
+            sampling=self.sampling_overrides(max_tokens=self.max_output_tokens),
             cache_salt=self.cache_salt,
-            answer=self._answer(),
+            constraint=self._constraint(),
             streaming=bool(self.stream),
             lower_max_tokens=True,
         )
 
-    def _choice(self, toolbox: Toolbox) -> tuple[ToolChoice, list[str], bool]:
-        """The mode, the only tools that may be called, and whether the client named the one call to make."""
-        if not isinstance(choice := self.tool_choice or "auto", dict):
-            return choice, [], False
-        if choice.get("type") != "allowed_tools":
-            named = convert(choice, Named, "tool_choice")
-            return "required", [toolbox.offered(named.name, named.namespace)], True
-        allowed = convert(choice, Allowed, "tool_choice")
-        own = [each for each in allowed.tools if each.get("type") in ("function", "custom")]
-        names = [toolbox.offered(each.name, each.namespace) for each in convert(own, list[Named], "tool_choice.tools")]
-        return allowed.mode if names else "none", names, False
+    def _raw_items(self) -> list[Json]:
+        if isinstance(self.input, str):
+            return [{"role": "user", "content": self.input}]
+        return self.input
 
-    def _answer(self) -> Answer | None:
+    def _conversation(self, items: list[Item], tool_mapping: ToolMapping) -> Conversation:
+        turns = [Turn("system", self.instructions)] if self.instructions else []
+        turns += to_turns(items, tool_mapping)
+        if not 0 < len(turns) <= MAX_MESSAGES:
+            raise RequestError(f"`input` must make from 1 to {MAX_MESSAGES} messages.", "input")
+
+        mode, allowed = self._read_tool_choice(tool_mapping)
+        declared = [tool["function"]["name"] for tool in tool_mapping.functions]
+        check_tool_choice(mode, allowed, declared)
+
+        effort = self.reasoning.effort if self.reasoning else None
+        return Conversation(
+            turns=turns,
+            tools=tool_mapping.functions,
+            tool_choice=mode,
+            allowed_tools=tuple(allowed),
+            parallel_calls=self.parallel_tool_calls is not False and not self._names_one_tool(),
+            thinking=Thinking(on=effort != "none", effort=effort) if effort else None,
+            template_arguments=self.chat_template_kwargs or {},
+            schema_params=tool_mapping.schema_params,
+        )
+
+    def _names_one_tool(self) -> bool:
+        """Return whether `tool_choice` names the one tool to call."""
+        choice = self.tool_choice or "auto"
+        return isinstance(choice, dict) and choice.get("type") != "allowed_tools"
+
+    def _read_tool_choice(self, tool_mapping: ToolMapping) -> tuple[ToolChoice, list[str]]:
+        """Return the mode, and the only functions that may be called, if not all may."""
+        choice = self.tool_choice or "auto"
+        if not isinstance(choice, dict):
+            return choice, []
+        if self._names_one_tool():
+            named = convert(choice, NamedToolChoice, "tool_choice")
+            return "required", [tool_mapping.function_name(named.name, named.namespace)]
+        allowed = convert(choice, AllowedToolsChoice, "tool_choice")
+        # Tools of other types are OpenAI's own, which the model is not offered.
+        supported = [tool for tool in allowed.tools if tool.get("type") in ("function", "custom")]
+        tools = convert(supported, list[NamedToolChoice], "tool_choice.tools")
+        names = [tool_mapping.function_name(tool.name, tool.namespace) for tool in tools]
+        return (allowed.mode if names else "none"), names
+
+    def _constraint(self) -> OutputConstraint | None:
         param = "text.format"
         match convert(self.text or {}, TextConfig, "text").format:
-            case TextFormat("json_object"):
-                return Answer("json", {"type": "object"}, param)
-            case TextFormat("json_schema", None):
+            case TextFormat(type="json_object"):
+                return OutputConstraint("json", {"type": "object"}, param)
+            case TextFormat(type="json_schema", schema=None):
                 raise RequestError(f"`{param}.schema` is required.", f"{param}.schema")
-            case TextFormat("json_schema", schema, strict):
-                return Answer("json", schema, param, bool(strict))
+            case TextFormat(type="json_schema", schema=schema, strict=strict):
+                return OutputConstraint(kind="json", value=schema, param=param, strict=bool(strict))
         return None
+
+
+def _is_reference(raw_item: Json) -> bool:
+    return type_of(raw_item) == "item_reference"

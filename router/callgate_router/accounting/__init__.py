@@ -1,0 +1,1 @@
+"""What is recorded about a request: metrics, usage records, traces and logs."""

@@ -1,0 +1,97 @@
+"""Translates the messages of a Chat Completions request to neutral turns."""
+
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from callgate_router.apis.body import missing_parameter
+from callgate_router.apis.content import join_text_parts
+from callgate_router.core.request import PastCall, Turn
+
+
+class ThinkingText(Struct):
+    """A piece of a `thinking` part, as Mistral's clients write it."""
+
+    text: str = ""
+
+
+class ContentPart(Struct):
+    """A part of a message's content, of any type."""
+
+    type: str
+    text: str | None = None
+    refusal: str | None = None
+    thinking: str | list[ThinkingText] | None = None
+
+
+class CalledFunction(Struct):
+    """The name and arguments of a call. The arguments may be JSON text or an object."""
+
+    name: str
+    arguments: str | dict[str, Any] | None = None
+
+
+class ToolCall(Struct):
+    """A call that the assistant made earlier in the conversation."""
+
+    function: CalledFunction
+    id: str | None = None
+
+
+class Message(Struct):
+    """An entry of `messages`. Clients send reasoning back under either of two names."""
+
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | list[ContentPart] | None = None
+    name: str | None = None
+    reasoning: str | None = None
+    reasoning_content: str | None = None
+    tool_calls: list[ToolCall] | None = None
+    tool_call_id: str | None = None
+
+
+def to_turns(messages: list[Message]) -> list[Turn]:
+    """Return one turn for each message."""
+    return [_turn(message, index) for index, message in enumerate(messages)]
+
+
+def _turn(message: Message, index: int) -> Turn:
+    content = message.content
+    reasoning = message.reasoning or message.reasoning_content or ""
+    if message.role == "assistant" and isinstance(content, list):
+        thoughts = [_thought(part) for part in content if part.type == "thinking"]
+        reasoning = reasoning or "\n".join(thoughts)
+    if not isinstance(content, str):
+        content = _join_parts(content, message.role, param=f"messages[{index}].content")
+    return Turn(
+        role=message.role,
+        content=content,
+        reasoning=reasoning,
+        calls=tuple(map(_past_call, message.tool_calls)) if message.tool_calls else (),
+        call_id=message.tool_call_id,
+        name=message.name,
+    )
+
+
+def _join_parts(parts: list[ContentPart] | None, role: str, param: str) -> str:
+    if parts is None:
+        if role not in ("assistant", "tool"):
+            raise missing_parameter(param)
+        return ""
+    texts = ((part.type, part.refusal if part.type == "refusal" else part.text) for part in parts)
+    skipped_type = "thinking" if role == "assistant" else None
+    return join_text_parts(texts, param, is_tool_result=role == "tool", skipped_type=skipped_type)
+
+
+def _thought(part: ContentPart) -> str:
+    if isinstance(part.thinking, list):
+        return "".join(piece.text for piece in part.thinking)
+    return part.thinking or part.text or ""
+
+
+def _past_call(call: ToolCall) -> PastCall:
+    arguments = call.function.arguments or ""
+    if not isinstance(arguments, str):
+        arguments = msgspec.json.encode(arguments).decode()
+    return PastCall(call.id or "", call.function.name, arguments)

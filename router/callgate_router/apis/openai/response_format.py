@@ -1,0 +1,105 @@
+"""Translates `response_format`, and vLLM's `structured_outputs`, to an `OutputConstraint`."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from callgate_router.apis.body import check_nesting, check_value_count, convert, missing_parameter
+from callgate_router.core.errors import RequestError, unsupported
+from callgate_router.core.request import OutputConstraint
+
+_ANY_OBJECT_SCHEMA = {"type": "object"}
+_SourceText = Annotated[str, Meta(min_length=1, max_length=2**20)]
+
+
+class JsonSchemaFormat(Struct):
+    """The `response_format.json_schema` field. With no `schema`, any object will do."""
+
+    schema: dict[str, Any] | None = None
+    strict: bool | None = None
+
+
+class ResponseFormat(Struct):
+    """The `response_format` field. The type "structural_tag" is vLLM's addition."""
+
+    type: Literal["text", "json_object", "json_schema", "structural_tag"]
+    json_schema: JsonSchemaFormat | None = None
+
+
+class StructuredOutputs(Struct):
+    """vLLM's `structured_outputs` field. A request may set only one constraint in it."""
+
+    json: dict[str, Any] | str | None = None
+    json_object: bool | None = None
+    regex: _SourceText | None = None
+    choice: Annotated[list[str], Meta(min_length=1)] | None = None
+    grammar: _SourceText | None = None
+    structural_tag: dict[str, Any] | str | None = None
+
+    # These are not supported. They are declared so that they can be refused, not ignored.
+    disable_any_whitespace: Any = None
+    whitespace_pattern: Any = None
+
+
+def to_output_constraint(
+    response_format: dict[str, Any] | None, structured_outputs: StructuredOutputs | None
+) -> OutputConstraint | None:
+    """Return the constraint that the two fields ask for, if any. More than one is refused."""
+    constraints = []
+    if response_format:
+        constraints += _from_response_format(response_format)
+    if structured_outputs:
+        constraints += _from_structured_outputs(structured_outputs)
+    if not constraints:
+        return None
+    constraint, *others = constraints
+    if others:
+        message = f"`{constraint.param}` and `{others[0].param}` cannot be combined."
+        raise RequestError(message, others[0].param)
+    check_nesting(constraint.value, constraint.param)
+    return constraint
+
+
+def _from_response_format(response_format: dict[str, Any]) -> list[OutputConstraint]:
+    param = "response_format"
+    match convert(response_format, ResponseFormat, param):
+        case ResponseFormat(type="json_object"):
+            return [OutputConstraint("json", _ANY_OBJECT_SCHEMA, param)]
+        case ResponseFormat(type="json_schema", json_schema=JsonSchemaFormat(schema, strict)):
+            if schema is None:
+                schema = _ANY_OBJECT_SCHEMA
+            return [OutputConstraint(kind="json", value=schema, param=param, strict=bool(strict))]
+        case ResponseFormat(type="json_schema"):
+            raise missing_parameter(f"{param}.json_schema")
+        case ResponseFormat(type="structural_tag"):
+            return [OutputConstraint("structural_tag", response_format, param)]
+    return []
+
+
+def _from_structured_outputs(fields: StructuredOutputs) -> list[OutputConstraint]:
+    for name in ("disable_any_whitespace", "whitespace_pattern"):
+        if getattr(fields, name):
+            raise unsupported(f"structured_outputs.{name}")
+    constraints = []
+    if fields.json_object:
+        param = "structured_outputs.json_object"
+        constraints.append(OutputConstraint("json", _ANY_OBJECT_SCHEMA, param))
+    # Each of these fields has the name of a kind of constraint.
+    for kind in ("json", "regex", "choice", "grammar", "structural_tag"):
+        value = getattr(fields, kind)
+        if value is None:
+            continue
+        param = f"structured_outputs.{kind}"
+        if isinstance(value, str) and kind in ("json", "structural_tag"):
+            value = _decode_object(value, param)
+        constraints.append(OutputConstraint(kind, value, param))
+    return constraints
+
+
+def _decode_object(text: str, param: str) -> dict[str, Any]:
+    check_value_count(text.encode(), f"`{param}`", param)
+    try:
+        return msgspec.json.decode(text, type=dict[str, Any])
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise RequestError(f"`{param}` is not a JSON object: {error}.", param) from None

@@ -1,0 +1,42 @@
+"""The `replicas` key, which each model and the router have."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from callgate_router.config.section import Section
+
+
+class Replicas(Section):
+    """The range within which the number of replicas follows the load, and how fast it does."""
+
+    min: int = Field(default=1, ge=0)
+    max: int = Field(default=1, ge=1)  # If it is left out, it is `min`, or 1 if that is 0.
+    # How many requests, running and waiting, the autoscaler aims to have on each replica.
+    target_requests: float | None = Field(default=None, gt=0)
+    upscale_delay_s: float = Field(default=5, ge=0)
+    downscale_delay_s: float = Field(default=300, ge=0)
+    # In an update, the share of new replicas that start before the old ones stop.
+    surge_percent: int | None = Field(default=None, ge=0, le=100)
+
+    @classmethod
+    def _derive_keys(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        return {"max": keys.get("min") or 1} | keys
+
+    @model_validator(mode="after")
+    def _check_min_is_not_above_max(self) -> Self:
+        if self.min > self.max:
+            raise ValueError(f"min ({self.min}) is above max ({self.max})")
+        return self
+
+
+def _number_as_range(value: object) -> object:
+    return {"min": value, "max": value} if isinstance(value, int | str) else value
+
+
+_FixedCount = Annotated[int, Field(ge=1)]
+
+ReplicaCount = Annotated[
+    Replicas, BeforeValidator(_number_as_range, json_schema_input_type=_FixedCount | Replicas)
+]
+"""`Replicas`, or a plain number, which stands for exactly that many."""

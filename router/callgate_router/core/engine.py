@@ -1,0 +1,160 @@
+"""The interface between the router and an engine: token ids go in, and token ids come out.
+
+The structs here travel between processes as they are. A change to their fields or tags is a change
+to the protocol in `callgate_deployments.channel`.
+"""
+
+from collections.abc import Callable
+from typing import Literal, Protocol
+
+from msgspec import Struct
+
+from callgate_router.core.errors import RequestError
+from callgate_router.core.ids import Ids
+
+
+class Grammar(Struct, frozen=True):
+    """What the engine must hold a generation to. It has passed `Engine.try_grammar`."""
+
+    tag: str  # An xgrammar structural tag, in JSON.
+    mask_s: float = 0  # The CPU time that it adds to each of the engine's steps.
+
+
+class GrammarVerdict(Struct, frozen=True, array_like=True, tag="grammar_verdict"):
+    """What an engine found when it tried a grammar."""
+
+    problem: str | None = None  # Why it cannot be used, or None if it can.
+    mask_s: float = 0  # The mean time to find which tokens may come next.
+    trial_s: float = 0  # The time that the trial took.
+
+
+class Sampling(Struct, frozen=True, omit_defaults=True):
+    """How an engine chooses tokens, and when it stops. The fields mean what they mean to vLLM."""
+
+    max_tokens: int | None = None  # None: up to the end of the context.
+    min_tokens: int = 0
+    temperature: float = 1.0
+    top_p: float = 1.0
+    top_k: int = 0
+    min_p: float = 0.0
+    presence_penalty: float = 0.0
+    frequency_penalty: float = 0.0
+    repetition_penalty: float = 1.0
+    seed: int | None = None
+    logit_bias: dict[int, float] | None = None
+    logprobs: int | None = None  # How many alternatives to report beside each token.
+    stop_token_ids: tuple[int, ...] = ()  # With the model's end tokens, unless `ignore_eos`.
+    ignore_eos: bool = False
+    grammar: Grammar | None = None
+
+
+class Generation(Struct, frozen=True):
+    """One sequence for an engine to generate."""
+
+    id: str
+    prompt: Ids
+    sampling: Sampling
+    cache_salt: str | None = None
+    tenant: str = ""
+    weight: float = 1  # The tenant's weight in the fair queue.
+    affinity: bytes = b""  # Generations with the same value share a prefix, and so a replica.
+    resumed: int = 0  # How many of the prompt's last tokens an earlier attempt generated.
+
+
+class Logprob(Struct, frozen=True, array_like=True):
+    """The log probability of one generated token."""
+
+    value: float
+    alternatives: list[tuple[int, float]]  # Token ids with their values, the likeliest first.
+
+
+class Admitted(Struct, frozen=True, array_like=True, tag="admitted"):
+    """The engine has found no fault with the generation, and has put it in its queue."""
+
+
+class Started(Struct, frozen=True, array_like=True, tag="started"):
+    """The generation has left the queue, and the engine is reading its prompt."""
+
+    replica: str
+
+
+class CacheHit(Struct, frozen=True, array_like=True, tag="cache_hit"):
+    """The engine found the beginning of the prompt in its cache."""
+
+    tokens: int
+
+
+class Tokens(Struct, frozen=True, array_like=True, omit_defaults=True, tag="tokens"):
+    """The tokens that one step added. More will follow."""
+
+    ids: list[int]
+    logprobs: list[Logprob] | None = None
+
+
+class Finished(Struct, frozen=True, array_like=True, omit_defaults=True, tag="finished"):
+    """The last tokens, and why there are no more. After "stop", the last id is the stop token."""
+
+    reason: Literal["stop", "length"]
+    ids: list[int]
+    logprobs: list[Logprob] | None = None
+
+
+Output = CacheHit | Tokens | Finished
+"""What a model gives for a generation that is running."""
+
+Update = Admitted | Started | Output
+Emit = Callable[[Update], None]
+
+
+class Engine(Protocol):
+    """A model's weights, in this process or behind any number of replicas."""
+
+    @property
+    def context_length(self) -> int | None:
+        """The most tokens that it takes, which may be fewer than the model's files say.
+
+        It is None until a replica has reported it.
+        """
+
+    @property
+    def replica_count(self) -> int:
+        """How many replicas take generations."""
+
+    async def generate(self, generation: Generation, emit: Emit) -> None:
+        """Run a generation to its end, or raise `RequestError`. Cancelling aborts it.
+
+        It emits `Admitted`, `Started`, perhaps `CacheHit`, any number of `Tokens`, and `Finished`.
+        A fault of the request is raised before anything is emitted.
+        """
+
+    async def try_grammar(self, tenant: str, tag: str) -> GrammarVerdict:
+        """Find out whether a structural tag is safe to use, without any risk to the engine."""
+
+
+def check_context(
+    prompt_tokens: int, max_tokens: int | None, context_length: int, param: str
+) -> None:
+    """Refuse a request that does not fit the context."""
+    if prompt_tokens + (max_tokens or 1) <= context_length:
+        return
+    if max_tokens:
+        size = f"{prompt_tokens} tokens, and you requested {max_tokens} more for the completion"
+    else:
+        size = f"{prompt_tokens} tokens, which leaves no room"
+    raise context_overflow(size, overflow=(prompt_tokens, context_length), param=param)
+
+
+def context_overflow(size: str, overflow: tuple[int, int], param: str) -> RequestError:
+    """The error for a prompt that has this `size`, in words. See `RequestError.overflow`.
+
+    Agents look for this wording and this code, and then shorten their history.
+    """
+    _, context_length = overflow
+    error = RequestError(
+        f"This model's maximum context length is {context_length} tokens. "
+        f"However, your prompt has {size}. Please shorten the prompt or the completion.",
+        param,
+        code="context_length_exceeded",
+    )
+    error.overflow = overflow
+    return error

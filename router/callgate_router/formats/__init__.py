@@ -1,1 +1,0 @@
-"""A served model's format: choosing it, proving it against the template, and enforcing it."""

@@ -1,0 +1,1 @@
+"""A model without its weights: files, tokenizer, prompts, format and grammars."""

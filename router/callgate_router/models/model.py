@@ -1,0 +1,132 @@
+"""A served model without its weights: its tokenizer, chat template, format and defaults."""
+
+import logging
+import sys
+import threading
+from collections.abc import Iterable
+
+from callgate_parsers.formats.format import Format
+from callgate_router.config.schema import ModelConfig
+from callgate_router.core.errors import ConfigError, RequestError, too_large
+from callgate_router.core.ids import Ids, pack_ids
+from callgate_router.core.request import Conversation, Prompt
+from callgate_router.models.chat import Chat, load_chat
+from callgate_router.models.checkpoint import Checkpoint
+from callgate_router.models.prompts.size import check_size
+from callgate_router.models.tokenizers.windows import (
+    WINDOW_CHARACTERS,
+    decode_in_windows,
+    encode_within,
+)
+
+logger = logging.getLogger(__name__)
+
+_ANY = sys.maxsize
+_MAX_DECODED_CHARACTERS = 2**23
+_loading = threading.Lock()
+
+
+class Model:
+    """What a router knows about one model. It is loaded once, and is safe to use in any thread."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        self.config = config
+        self.checkpoint = Checkpoint(config)
+        self.context_length = self.checkpoint.context_length
+        self.tokenizer = self.checkpoint.tokenizer
+        self.chat = load_chat(self.checkpoint)
+        self.sampling_defaults = self.checkpoint.sampling_defaults
+        self.end_tokens = self.checkpoint.end_tokens
+        # The special tokens that are left out of the text of each kind of reply.
+        self.hidden_in_completions = frozenset(self.tokenizer.special_tokens)
+        self.hidden_with_tools = self.hidden_without_tools = self.hidden_in_completions
+        if self.chat:
+            self._adapt_to_format(self.chat)
+
+    def require_chat(self) -> Chat:
+        if not self.chat:
+            raise RequestError("This model has no chat template. Use /v1/completions.", "messages")
+        return self.chat
+
+    def encode(self, prompt: Prompt, scope: str | None = None, max_tokens: int = _ANY) -> Ids:
+        """The prompt's token ids. Text is cached only for requests with the same `scope`.
+
+        It raises `PromptTooLong` as soon as it knows that they are more than `max_tokens`.
+        """
+        check_size(prompt, max_tokens)
+        if isinstance(prompt, Conversation):
+            try:
+                return self.require_chat().prompt_builder.encode(prompt, scope, max_tokens)
+            except RecursionError:
+                raise RequestError("The conversation is nested too deeply.", "messages") from None
+        if isinstance(prompt.content, str):
+            return self._encode_text(prompt.content, prompt.add_special_tokens, max_tokens)
+        self.check_ids(prompt.content, "prompt")
+        return pack_ids(prompt.content)
+
+    def decode(self, ids: list[int], param: str) -> str:
+        """The text of a client's ids, which are in the request's field `param`."""
+        self.check_ids(ids, param)
+        pieces = []
+        characters = 0
+        for piece in decode_in_windows(ids, self.tokenizer.decode):
+            pieces.append(piece)
+            characters += len(piece)
+            if characters > _MAX_DECODED_CHARACTERS:
+                message = f"`{param}` spells more than {_MAX_DECODED_CHARACTERS} characters."
+                raise too_large(message, param)
+        return "".join(pieces)
+
+    def check_ids(self, ids: Iterable[int], param: str) -> None:
+        """Refuse ids outside the vocabulary, and blame the request's field `param`."""
+        size = self.checkpoint.vocabulary_size
+        for id in ids:
+            if not 0 <= id < size:
+                raise RequestError(f"`{param}` has token id {id}; ids end at {size - 1}.", param)
+
+    def _encode_text(self, text: str, add_special_tokens: bool, max_tokens: int) -> Ids:
+        encode = self.tokenizer.encode
+        if len(text) <= WINDOW_CHARACTERS:
+            return pack_ids(encode(text, add_special_tokens))
+        [ids] = encode_within([text], lambda texts: list(map(encode, texts)), max_tokens)
+        # A short text shows which special tokens go before and after a text.
+        bare = encode("a")
+        wrapped = encode("a", add_special_tokens)
+        start = wrapped.index(bare[0])
+        return pack_ids(wrapped[:start]) + ids + pack_ids(wrapped[start + len(bare) :])
+
+    def _adapt_to_format(self, chat: Chat) -> None:
+        if problem := chat.resolved_format.problem:
+            logger.warning("%s: %s", self.config.name, problem)
+        format = chat.resolved_format.format
+        call_stop = self.tokenizer.control_tokens.get(format.envelope.call_stop)
+        if call_stop is not None and call_stop not in self.end_tokens:
+            self.end_tokens += (call_stop,)
+        format_without_calls = Format((), format.reasoning, format.envelope)
+        self.hidden_with_tools = self._special_tokens_unused_by(format)
+        self.hidden_without_tools = self._special_tokens_unused_by(format_without_calls)
+
+    def _special_tokens_unused_by(self, format: Format) -> frozenset[int]:
+        special = self.tokenizer.special_tokens
+        return frozenset(id for id, token in special.items() if not format.uses(token))
+
+
+def load_beside_others(config: ModelConfig) -> Model:
+    """Load a model that is about to be served, in any thread.
+
+    Models download side by side. The rest is done for one at a time, since it imports libraries
+    and plugins in ways that are not safe in two threads.
+    """
+    Checkpoint(config)
+    with _loading:
+        model = Model(config)
+    if config.chat_template and not model.checkpoint.mistral_file:
+        if not model.chat:
+            raise ConfigError(f"{config.chat_template.name} is empty")
+        analysis = model.chat.resolved_format.analysis
+        if not analysis.renders:
+            cause = f": {analysis.crash.error}" if analysis.crash else ""
+            raise ConfigError(
+                f"{config.chat_template.name} does not render a user's message{cause}"
+            )
+    return model

@@ -1,0 +1,214 @@
+"""Building a request's choices: for each, the generation to run and the parser of its tokens."""
+
+import os
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from callgate_parsers.formats.format import Format, Tools
+from callgate_parsers.streaming.parser import Parser
+from callgate_router.core.engine import Generation, Sampling, check_context, context_overflow
+from callgate_router.core.errors import RequestError, parser_failure, too_large
+from callgate_router.core.ids import Ids
+from callgate_router.core.request import Conversation, Prompt, Request
+from callgate_router.models.constraints.approval import fingerprint
+from callgate_router.models.constraints.demands import (
+    Demands,
+    demands_of,
+    tool_schemas,
+    with_strict_tools,
+)
+from callgate_router.models.constraints.grammar_cache import WantedGrammar
+from callgate_router.models.constraints.grammars import ReplyShape
+from callgate_router.models.model import Model
+from callgate_router.models.tokenizers.windows import PromptTooLong
+from callgate_router.replies.calls import CallTracker
+from callgate_router.replies.choice import Choice
+from callgate_router.replies.detokenizer import Detokenizer
+from callgate_router.replies.stop_strings import StopStrings
+from callgate_router.routing.affinity import affinity
+from callgate_router.tenants.tenant import Tenant
+
+_PROMPT_TAIL_TOKENS = 64  # Enough for a parser to see whether the prompt has opened reasoning.
+MAX_TOKENS_OF_ALL_CHOICES = 2**23  # The engine is sent a copy of the prompt for each choice.
+
+
+class ChoiceBuilder:
+    """Turns one request into its choices. This is the slow part, so it runs in a thread."""
+
+    def __init__(self, model: Model, request: Request, tenant: Tenant, context_length: int) -> None:
+        self._model = model
+        self._request = request
+        self._tenant = tenant
+        self._context_length = context_length
+
+    def build(self) -> tuple[list[Choice], WantedGrammar | None]:
+        """Return `n` choices for each prompt, and the grammar that they still need, if any."""
+        request = self._request
+        decoding = request.decoding
+        stops = StopStrings(decoding.stop, decoding.include_stop) if decoding.stop else None
+        choices = []
+        tokens = 0
+        for prompt in request.prompts:
+            generation = self._generation(prompt)
+            tokens += request.n * len(generation.prompt)
+            if tokens > MAX_TOKENS_OF_ALL_CHOICES:
+                message = f"The prompts times `n` are over {MAX_TOKENS_OF_ALL_CHOICES} tokens."
+                raise too_large(message, "n")
+            if isinstance(prompt, Conversation):
+                choices += self._chat_choices(prompt, generation, stops)
+            else:
+                choices += self._completion_choices(generation, stops)
+        # Only a plain completion has several prompts, and they share one grammar.
+        return choices, self._wanted_grammar(request.prompts[0], choices[0].generation)
+
+    def _generation(self, prompt: Prompt) -> Generation:
+        """What all choices of the prompt share. It has no id and no grammar yet."""
+        request, tenant = self._request, self._tenant
+        param = "messages" if isinstance(prompt, Conversation) else "prompt"
+        salt = tenant.cache_salt(request.cache_salt)
+        ids = self._encode(prompt, salt, param)
+        if not ids:
+            raise RequestError("The prompt is empty.", param)
+        may_lower = request.lower_max_tokens or self._model.config.lower_max_tokens
+        check_context(
+            prompt_tokens=len(ids),
+            max_tokens=None if may_lower else request.sampling.get("max_tokens"),
+            context_length=self._context_length,
+            param=param,
+        )
+        return Generation(
+            id="",
+            prompt=ids,
+            sampling=self._sampling(room=self._context_length - len(ids)),
+            cache_salt=salt,
+            tenant=tenant.name,
+            weight=tenant.weight,
+            affinity=affinity(prompt, ids, salt),
+        )
+
+    def _encode(self, prompt: Prompt, salt: str | None, param: str) -> Ids:
+        context = self._context_length
+        try:
+            # A client that is only somewhat over the context is told its exact size.
+            return self._model.encode(prompt, salt, max_tokens=2 * context)
+        except PromptTooLong as error:
+            raise context_overflow(error.size, (error.tokens, context), param) from None
+
+    def _sampling(self, room: int) -> Sampling:
+        """The client's parameters over the model's. The context has `room` for that many tokens."""
+        model = self._model
+        sampling = Sampling(**model.sampling_defaults | self._request.sampling)
+        model.check_ids(sampling.stop_token_ids, "stop_token_ids")
+        model.check_ids(sampling.logit_bias or (), "logit_bias")
+        max_tokens = sampling.max_tokens if (sampling.max_tokens or 0) <= room else None
+        allowed = max_tokens or room
+        if sampling.min_tokens > allowed:
+            raise RequestError(f"`min_tokens` is above the {allowed} tokens allowed.", "min_tokens")
+        end_tokens = () if sampling.ignore_eos else model.end_tokens
+        stop_token_ids = (*sampling.stop_token_ids, *end_tokens)
+        return replace(sampling, max_tokens=max_tokens, stop_token_ids=stop_token_ids)
+
+    def _completion_choices(self, shared: Generation, stops: StopStrings | None) -> list[Choice]:
+        hidden = self._model.hidden_in_completions
+        return [
+            Choice(generation, stops, self._detokenizer(hidden, continues=True))
+            for generation in _copies(shared, self._request.n)
+        ]
+
+    def _chat_choices(
+        self, conversation: Conversation, shared: Generation, stops: StopStrings | None
+    ) -> list[Choice]:
+        model, request = self._model, self._request
+        resolved = model.require_chat().resolved_format
+        tools = conversation.tools if conversation.tool_choice != "none" else []
+        if tools and not resolved.reads_calls:
+            raise RequestError(
+                "The format of this model's tool calls is not known. "
+                "The operator must set a tool_call_parser.",
+                "tools",
+            )
+        prompt_tail = self._prompt_tail(conversation, shared, resolved.format)
+        schemas = tool_schemas(conversation)
+        format = resolved.format if request.streaming else resolved.format.unstreamed()
+        hidden = model.hidden_with_tools if tools else model.hidden_without_tools
+        return [
+            Choice(
+                generation=generation,
+                stop_strings=stops,
+                detokenizer=self._detokenizer(hidden, conversation.continue_final_message),
+                parser=_new_parser(format, tools, prompt_tail),
+                calls=CallTracker(
+                    schemas=schemas,
+                    short_ids=resolved.short_ids,
+                    single_call=not conversation.parallel_calls,
+                ),
+            )
+            for generation in _copies(shared, request.n)
+        ]
+
+    def _wanted_grammar(self, prompt: Prompt, generation: Generation) -> WantedGrammar | None:
+        asked = demands_of(prompt, self._request.constraint)
+        asked_grammar = self._grammar_for(asked, prompt, generation)
+        if not self._model.config.strict_tools:
+            return asked_grammar
+        try:
+            stricter = self._grammar_for(with_strict_tools(prompt, asked), prompt, generation)
+        except RequestError:
+            return asked_grammar  # The model's parser or the request allows no grammar.
+        return replace(stricter, fallback=asked_grammar) if stricter else asked_grammar
+
+    def _grammar_for(
+        self, demands: Demands | None, prompt: Prompt, generation: Generation
+    ) -> WantedGrammar | None:
+        if not demands:
+            return None
+        shape = None
+        if isinstance(prompt, Conversation):
+            resolved = self._model.require_chat().resolved_format
+            if not resolved.enforceable and demands.calls != "none":
+                message = (
+                    f"`{demands.param}` cannot be enforced: "
+                    "this model's parser is code, from which no grammar can be built."
+                )
+                raise RequestError(message, demands.param, code="unsupported_parameter")
+            if not resolved.enforceable and not demands.constraint:
+                return None  # Calls are only forbidden, and the parser will look for none.
+            format = resolved.enforceable or resolved.format
+            # A plugin's subclass of `Format` does not exist in the sandbox.
+            plain_format = Format(format.calls, format.reasoning, format.envelope)
+            shape = ReplyShape(plain_format, self._prompt_tail(prompt, generation, resolved.format))
+        if generation.sampling.ignore_eos:
+            message = f"`ignore_eos` cannot be combined with this `{demands.param}`."
+            raise RequestError(message, "ignore_eos")
+        return WantedGrammar(demands, shape, fingerprint(demands, shape))
+
+    def _prompt_tail(self, conversation: Conversation, shared: Generation, format: Format) -> str:
+        """The end of the prompt, which tells a parser in what state the reply begins."""
+        tail = self._model.tokenizer.decode(shared.prompt[-_PROMPT_TAIL_TOKENS:])
+        if not (conversation.continue_final_message and format.reasoning):
+            return tail
+        # A message that is continued may have opened its reasoning before the tail.
+        is_reasoning = format.reasoning.is_open_within(conversation.turns[-1].content)
+        return tail + format.reasoning.start if is_reasoning else tail
+
+    def _detokenizer(self, hidden: frozenset[int], continues: bool) -> Detokenizer:
+        if not self._request.decoding.skip_special_tokens:
+            hidden = frozenset()
+        return Detokenizer(self._model.tokenizer, hidden, continues)
+
+
+def _copies(shared: Generation, count: int) -> Iterator[Generation]:
+    """`count` generations of one prompt, each with an id and a seed of its own."""
+    sampling = shared.sampling
+    for number in range(count):
+        # The modulus also keeps the seed from being -1, which vLLM takes to mean no seed.
+        seed = None if sampling.seed is None else (sampling.seed + number) % 2**63
+        yield replace(shared, id=os.urandom(12).hex(), sampling=replace(sampling, seed=seed))
+
+
+def _new_parser(format: Format, tools: Tools, prompt_tail: str) -> Parser:
+    try:
+        return format.parser(tools, prompt_tail)
+    except Exception as error:  # A plugin's class can fail in any way.
+        raise parser_failure(error) from None

@@ -1,0 +1,149 @@
+"""Retrying a generation whose replica is lost. Another goes on from the tokens that arrived."""
+
+import asyncio
+import os
+import time
+from collections.abc import Callable
+from functools import partial
+
+from msgspec.structs import replace
+
+from callgate_router.config.schema import ModelConfig
+from callgate_router.core.engine import (
+    Admitted,
+    Emit,
+    Engine,
+    Finished,
+    Generation,
+    Started,
+    Tokens,
+    Update,
+)
+from callgate_router.core.errors import (
+    EngineDown,
+    EngineLost,
+    RequestError,
+    no_replica,
+    unavailable,
+)
+from callgate_router.core.ids import pack_ids
+from callgate_router.replies.choice import Choice
+
+PAUSE_S = 0.25  # Before a retry, so that the router has noticed that the replica is gone.
+# A request whose engine dies before it gains a token may be what killed it. More often it is a
+# bystander, so it gets one more engine.
+_MAX_SUSPICIOUS_LOSSES = 1
+
+
+class RetriedGeneration:
+    """One choice's generation, on as many replicas as it takes."""
+
+    def __init__(self, choice: Choice) -> None:
+        self.tokens = pack_ids([])  # All that have arrived, whether or not the choice read them.
+        self._choice = choice
+        self._is_finished = False
+        self._is_resumed = False
+        # How far the present try has come.
+        self._is_admitted = False
+        self._has_started = False
+
+    async def run(
+        self,
+        engine: Engine,
+        config: ModelConfig,
+        emit: Emit,
+        on_retry: Callable[[], None],
+        should_give_up: Callable[[], bool],
+    ) -> None:
+        """Generate to the end, or raise the error of the last try."""
+        generation = self._choice.generation
+        losses = 0
+        suspicious_losses = 0
+        searching_since = time.monotonic()
+        while True:
+            if should_give_up():
+                raise no_replica()
+            tokens_before = len(self.tokens)
+            self._is_admitted = self._has_started = False
+            try:
+                await engine.generate(generation, partial(self._receive, emit))
+                return
+            except EngineDown:
+                if time.monotonic() - searching_since > config.queue_timeout_s:
+                    raise
+            except EngineLost:
+                if self._is_finished:
+                    return
+                losses += 1
+                only_waited = self._is_admitted and not self._has_started
+                if len(self.tokens) > tokens_before:
+                    suspicious_losses = 0
+                elif not only_waited:
+                    suspicious_losses += 1
+                if suspicious_losses > _MAX_SUSPICIOUS_LOSSES:
+                    raise _kills_engines() from None
+                if losses > config.max_retries:
+                    raise
+                if self.tokens and not self._choice.can_do_without_grammar:
+                    raise
+                searching_since = time.monotonic()
+                on_retry()
+            except RequestError as error:
+                # This is `grammar_dead_end`, which the client must not get for an imposed schema.
+                is_dead_end = (
+                    error.code == "invalid_schema" and self.tokens and generation.sampling.grammar
+                )
+                if not (is_dead_end and self._choice.give_up_imposed_schemas()):
+                    raise
+            await asyncio.sleep(PAUSE_S)
+            generation = self._remainder()
+
+    def _receive(self, emit: Emit, update: Update) -> None:
+        if type(update) is Tokens:
+            self.tokens.extend(update.ids)
+        elif type(update) is Finished:
+            self.tokens.extend(update.ids)
+            self._is_finished = True
+        elif type(update) is Admitted:
+            self._is_admitted = True
+        elif type(update) is Started:
+            self._has_started = True
+        elif self._is_resumed:
+            return  # It is a `CacheHit`, and the first try's count stands.
+        emit(update)
+
+    def _remainder(self) -> Generation:
+        """The generation that goes on from the tokens that have arrived.
+
+        An engine cannot enter a grammar in the middle. So the remainder has none, and the choice
+        checks the result against what the grammar would have allowed.
+        """
+        first = self._choice.generation
+        count = len(self.tokens)
+        sampling = first.sampling
+        if count:
+            self._is_resumed = True
+            self._choice.lost_its_grammar = True
+            sampling = replace(
+                sampling,
+                max_tokens=sampling.max_tokens and sampling.max_tokens - count,
+                min_tokens=max(0, sampling.min_tokens - count),
+                # With the same seed it would draw the same random numbers again.
+                seed=None if sampling.seed is None else (sampling.seed + (count << 32)) % 2**63,
+                grammar=None,
+            )
+        id = os.urandom(12)
+        return replace(
+            first,
+            id=id.hex(),
+            prompt=first.prompt + self.tokens,
+            sampling=sampling,
+            affinity=id,  # A random one, since the usual one leads to the replica that was lost.
+            resumed=count,
+        )
+
+
+def _kills_engines() -> RequestError:
+    error = unavailable("Two engines in a row failed as they began this request.")
+    error.headers["x-should-retry"] = "false"  # The official SDKs would send it to two more.
+    return error

@@ -1,0 +1,104 @@
+"""The endpoints that generate, without HTTP. Each turns a body into a pending response."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+
+from msgspec import Struct
+
+from callgate_router.accounting.request_accounting import RequestAccounting
+from callgate_router.apis.anthropic.request import MessagesBody
+from callgate_router.apis.anthropic.serializer import MessagesSerializer
+from callgate_router.apis.body import decode
+from callgate_router.apis.openai.chat_request import ChatBody
+from callgate_router.apis.openai.chat_serializer import ChatSerializer
+from callgate_router.apis.openai.completions import CompletionBody, CompletionSerializer
+from callgate_router.core.errors import RequestError
+from callgate_router.service.pending_response import PendingResponse
+from callgate_router.service.router import Router
+from callgate_router.service.stored_responses import create_response
+from callgate_router.tenants.caller import Caller
+
+Endpoint = Callable[[Router, RequestAccounting, bytes], Awaitable[PendingResponse]]
+_Translation = Callable[[Router, RequestAccounting, bytes], PendingResponse]
+
+# A smaller body is decoded before the tenant's limits are checked, so that a 429 names its model.
+_MAX_UNCOUNTED_BODY_BYTES = 2**20
+
+
+class _ModelOnly(Struct):
+    model: str | None = None
+
+
+def _chat(router: Router, accounting: RequestAccounting, raw: bytes) -> PendingResponse:
+    body = decode(raw, ChatBody)
+    name = router.note_name(body.model, accounting)
+    reply = router.reply(body.to_request(), accounting)
+    return PendingResponse(router, reply, ChatSerializer(body, name))
+
+
+def _completion(router: Router, accounting: RequestAccounting, raw: bytes) -> PendingResponse:
+    body = decode(raw, CompletionBody)
+    name = router.note_name(body.model, accounting)
+    reply = router.reply(body.to_request(), accounting)
+
+    def decode_prompt(ids: list[int]) -> str:
+        return router.main_version(name, accounting.tenant).model.decode(ids, "prompt")
+
+    echoes = body.echoed_prompts(decode_prompt)
+    serializer = CompletionSerializer(body, name, echoes)
+    return PendingResponse(router, reply, serializer)
+
+
+def _messages(router: Router, accounting: RequestAccounting, raw: bytes) -> PendingResponse:
+    body = decode(raw, MessagesBody)
+    name = body.model or router.note_name(None, accounting)
+    reply = router.reply(body.to_request(), accounting)
+    return PendingResponse(router, reply, MessagesSerializer(name, bool(body.stream)))
+
+
+def _stateless(translate: _Translation) -> Endpoint:
+    """The endpoint of an API that needs nothing but the body."""
+
+    async def endpoint(
+        router: Router, accounting: RequestAccounting, raw: bytes
+    ) -> PendingResponse:
+        work = partial(translate, router, accounting, raw)
+        return await router.in_thread_if_large(accounting.tenant, len(raw), work)
+
+    return endpoint
+
+
+ENDPOINTS: dict[str, Endpoint] = {
+    "/v1/chat/completions": _stateless(_chat),
+    "/v1/completions": _stateless(_completion),
+    "/v1/messages": _stateless(_messages),
+    "/v1/responses": create_response,
+}
+
+
+async def prepare_response(
+    router: Router, url: str, accounting: RequestAccounting, raw: bytes
+) -> PendingResponse:
+    """Turn the body that was sent to one of the `ENDPOINTS` into a response that has not begun."""
+    if len(raw) > _MAX_UNCOUNTED_BODY_BYTES:
+        await accounting.check_limits()
+    try:
+        response = await ENDPOINTS[url](router, accounting, raw)
+    except RequestError:
+        # The usage record names the model even if another field is at fault.
+        with suppress(RequestError):
+            read_name = partial(decode, raw, _ModelOnly)
+            body = await router.in_thread_if_large(accounting.tenant, len(raw), read_name)
+            router.note_name(body.model, accounting)
+        raise
+    router.open_requests.replies.add(response.reply)
+    return response
+
+
+async def answer(router: Router, url: str, raw: bytes) -> bytes:
+    """The whole body of the reply to a request, for use without a server."""
+    response = await ENDPOINTS[url](router, router.begin_request(Caller()), raw)
+    if response.serializer.streaming:
+        raise RequestError("`stream` needs the server. Here every reply is whole.", "stream")
+    return await response.full_body()

@@ -1,0 +1,44 @@
+"""A reply that has not been sent yet, with the serializer of the API that was asked."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+
+from callgate_router.apis.serializer import ReplySerializer
+from callgate_router.replies.reply import Reply
+from callgate_router.service.router import Router
+
+_BYTES_PER_EVENT = 100  # A rough figure, which decides only whether a thread is worth it.
+
+
+@dataclass(frozen=True)
+class PendingResponse:
+    """What an endpoint returns.
+
+    `store` saves a stored response. It runs before the client sees the end, so that the client's
+    next request finds the response.
+    """
+
+    router: Router
+    reply: Reply
+    serializer: ReplySerializer
+    store: Callable[[], Awaitable[None]] | None = None
+
+    async def full_body(self) -> bytes:
+        """Run the reply, and give the body of a response that is not streamed."""
+        choices = await self.reply.all_events()
+        serialize = partial(self.serializer.full_body, choices, self.reply.usage)
+        size = _BYTES_PER_EVENT * sum(map(len, choices))
+        body = await self.router.in_thread_if_large(self.reply.accounting.tenant, size, serialize)
+        await self._store_if_asked()
+        return body
+
+    async def stream_end(self) -> bytes:
+        """The last bytes of a stream whose reply has finished."""
+        last = self.serializer.stream_end(self.reply.usage)
+        await self._store_if_asked()
+        return last
+
+    async def _store_if_asked(self) -> None:
+        if self.store:
+            await self.store()

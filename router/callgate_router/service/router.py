@@ -1,0 +1,168 @@
+"""`Router`, which holds a router's parts, finds a tenant's model and creates the reply."""
+
+import asyncio
+import logging
+import os
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import TypeVar
+
+from callgate_router.accounting.request_accounting import RequestAccounting, new_request_id
+from callgate_router.accounting.router_accounting import Accounting
+from callgate_router.config.access import AccessConfig
+from callgate_router.config.schema import ClusterConfig
+from callgate_router.core.background import keep_running
+from callgate_router.core.errors import RequestError, no_replica
+from callgate_router.core.request import Request
+from callgate_router.core.threads import TenantThreadPool
+from callgate_router.models.catalog import Catalog
+from callgate_router.models.constraints.schema_sandbox import start_sandbox
+from callgate_router.models.served_model import ModelVersion, ServedModel
+from callgate_router.replies.candidates import Candidates
+from callgate_router.replies.choice import Choice
+from callgate_router.replies.choice_builder import ChoiceBuilder
+from callgate_router.replies.constraining import constrain
+from callgate_router.replies.reply import Reply
+from callgate_router.routing.weighted import conversation_key
+from callgate_router.service.catalog_metrics import CatalogMetrics
+from callgate_router.service.open_requests import OpenRequests
+from callgate_router.storage.response_store import ResponseStore
+from callgate_router.storage.valkey_store import ValkeyStore
+from callgate_router.tenants.caller import Caller
+from callgate_router.tenants.directory import AccessSnapshot, TenantDirectory
+from callgate_router.tenants.reservation import QuotaReservation
+from callgate_router.tenants.tenant import Tenant
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+_LARGE_BYTES = 2**15
+
+
+class Router:
+    """All that one router holds: the catalog of models, tenants, storage and accounting."""
+
+    def __init__(
+        self, config: ClusterConfig, catalog: Catalog, access_snapshot: AccessSnapshot | None = None
+    ) -> None:
+        self.config = config
+        self.catalog = catalog
+        self.is_stopping = False
+        self.open_requests = OpenRequests()
+        self.directory = TenantDirectory(config, catalog.names, access_snapshot)
+        self.store = ValkeyStore(
+            config.store or os.environ.get("CALLGATE_STORE"),
+            os.environ.get("CALLGATE_STORE_PASSWORD"),
+        )
+        if config.router.replicas.max > 1 and not self.store.is_configured:
+            logger.warning(
+                "There is no `store`, so each router has limits and stored responses of its own."
+            )
+        self.accounting = Accounting(config, self.directory, self.store)
+        self.response_store = ResponseStore(self.store, config.stored_responses)
+        self.accounting.metrics.registry.register(CatalogMetrics(lambda: self.catalog))
+        self._threads = TenantThreadPool()
+
+    async def ready(self) -> None:
+        """Return once every model is ready or has failed, and at least one is ready."""
+        while True:
+            await asyncio.gather(*(model.wait_until_started() for model in self.catalog.models))
+            if any(model.is_offered for model in self.catalog.models):
+                return
+            await asyncio.sleep(1)
+
+    def change_catalog(self, catalog: Catalog, own_keys: AccessConfig | None) -> None:
+        """Follow an edit. `own_keys` replace the tenants and keys of the configuration itself."""
+        self.catalog = catalog
+        self.directory.update(own_keys, catalog.names)
+
+    async def run(self) -> None:
+        """Do the background work until cancelled."""
+        await asyncio.gather(
+            keep_running("follows the tenants' file", self.directory.watch_file),
+            keep_running("watches the store", self.store.watch),
+            keep_running("settles quotas", self.accounting.quotas.run),
+            keep_running("retries usage records", self.accounting.retry_usage_records),
+            keep_running("starts the sandbox", start_sandbox),
+        )
+
+    def main_version(self, name: str | None, tenant: Tenant) -> ModelVersion:
+        """The version whose token ids and context length stand for the name in a request."""
+        catalog = self.catalog
+        version = catalog.main_model(catalog.resolve(name, tenant)).current
+        if not version:
+            raise no_replica()
+        return version
+
+    def begin_request(self, caller: Caller) -> RequestAccounting:
+        """The accounting of a new request to run a model. The caller must see that it is closed."""
+        accounting = RequestAccounting(caller, self.accounting)
+        self.open_requests.accountings.add(accounting)
+        return accounting
+
+    @asynccontextmanager
+    async def within_limits(self, tenant: Tenant) -> AsyncIterator[dict[str, str]]:
+        """Count work that runs no model as a request of the tenant, and give its headers."""
+        id = new_request_id()
+        reservation = QuotaReservation(self.accounting.quotas, tenant, slot=id)
+        try:
+            await reservation.claim_request()
+            yield {"request-id": id} | reservation.headers
+        except RequestError as error:
+            error.headers |= reservation.headers
+            raise
+        finally:
+            await reservation.release(used_tokens=0)
+
+    def reply(self, request: Request, accounting: RequestAccounting) -> Reply:
+        """The reply to a request. Nothing runs until `async with` enters it."""
+        name = self.note_name(request.model, accounting)
+        key = conversation_key(accounting.tenant.name, request.prompts[0])
+
+        def find_candidates() -> list[ServedModel]:
+            catalog = self.catalog
+            if request.has_token_ids and name in catalog.routes:
+                return [catalog.main_model(name)]  # To another model they may mean other text.
+            return catalog.candidates(name, key)
+
+        for target in find_candidates()[:1]:
+            accounting.model = target.names[0]
+        return Reply(
+            candidates=Candidates(find_candidates, key, accounting),
+            build_choices=partial(self._build_choices, request, accounting),
+            choices_per_prompt=request.n,
+            accounting=accounting,
+        )
+
+    def note_name(self, name: str | None, accounting: RequestAccounting) -> str:
+        """Check the name in a request or supply it, and note its model and route for the record."""
+        catalog = self.catalog
+        name = catalog.resolve(name, accounting.tenant)
+        accounting.model = catalog.main_model(name).names[0]
+        accounting.route = name if name in catalog.routes else ""
+        return name
+
+    async def in_thread(self, tenant: Tenant, work: Callable[[], T]) -> T:
+        """Run work that grows with a prompt in one of the tenant's threads."""
+        return await self._threads.run(tenant.name, work)
+
+    async def in_thread_if_large(self, tenant: Tenant, size: int, work: Callable[[], T]) -> T:
+        """Run work on `size` bytes. For a few, it costs less than using a thread."""
+        if size > _LARGE_BYTES:
+            return await self.in_thread(tenant, work)
+        return work()
+
+    async def _build_choices(
+        self, request: Request, accounting: RequestAccounting, version: ModelVersion
+    ) -> list[Choice]:
+        builder = ChoiceBuilder(
+            model=version.model,
+            request=request,
+            tenant=accounting.tenant,
+            context_length=version.context_length,
+        )
+        choices, wanted = await self.in_thread(accounting.tenant, builder.build)
+        if wanted and not await constrain(choices, wanted, version.grammars, accounting.tenant):
+            accounting.series.relaxed_grammars.inc()
+        return choices

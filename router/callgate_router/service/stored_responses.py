@@ -1,0 +1,106 @@
+"""The Responses API's endpoints, which read earlier responses and store new ones."""
+
+from collections import Counter
+from collections.abc import Container
+from functools import partial
+
+import msgspec
+
+from callgate_router.accounting.request_accounting import RequestAccounting
+from callgate_router.apis.body import MAX_BODY_BYTES, decode
+from callgate_router.apis.responses.record import Record, decode_record, encode_record
+from callgate_router.apis.responses.request import ResponsesBody
+from callgate_router.apis.responses.serializer import ResponsesSerializer, response_id_of
+from callgate_router.apis.serializer import Json
+from callgate_router.core.errors import RequestError, too_large
+from callgate_router.service.pending_response import PendingResponse
+from callgate_router.service.router import Router
+from callgate_router.tenants.tenant import Tenant
+
+_MAX_ID_LENGTH = 100  # A client's id is cut to this before it goes into a key or a message.
+
+
+async def create_response(
+    router: Router, accounting: RequestAccounting, raw: bytes
+) -> PendingResponse:
+    tenant = accounting.tenant
+    body = await router.in_thread_if_large(tenant, len(raw), partial(decode, raw, ResponsesBody))
+    name = router.note_name(body.model, accounting)
+    previous = await _previous_record(router, tenant, body.previous_response_id)
+    referenced, referenced_size = await _referenced_items(router, tenant, body.referenced_ids)
+    size = len(raw) + len(previous) + referenced_size
+
+    def translate() -> PendingResponse:
+        history = decode_record(previous).history if previous else []
+        items = [*history, *body.read_items(referenced)]
+        tool_mapping = body.map_tools(items)
+        serializer = ResponsesSerializer(body, name, tool_mapping)
+
+        async def store() -> None:
+            encode = partial(encode_record, items, serializer.response)
+            record = await router.in_thread_if_large(tenant, size, encode)
+            await router.response_store.put(tenant.name, serializer.response["id"], record)
+
+        reply = router.reply(body.to_request(items, tool_mapping), accounting)
+        return PendingResponse(router, reply, serializer, None if body.store is False else store)
+
+    return await router.in_thread_if_large(tenant, size, translate)
+
+
+async def retrieve_response(router: Router, tenant: Tenant, id: str) -> Record:
+    record = await router.response_store.get(tenant.name, id[:_MAX_ID_LENGTH])
+    if not record:
+        raise _not_found(id)
+    return await router.in_thread_if_large(tenant, len(record), partial(decode_record, record))
+
+
+async def delete_response(router: Router, tenant: Tenant, id: str) -> None:
+    if not await router.response_store.delete(tenant.name, id[:_MAX_ID_LENGTH]):
+        raise _not_found(id)
+
+
+async def _previous_record(router: Router, tenant: Tenant, id: str | None) -> bytes:
+    """The record that `previous_response_id` names, or nothing if the request has no such field."""
+    if not id:
+        return b""
+    record = await router.response_store.get(tenant.name, id[:_MAX_ID_LENGTH])
+    if not record:
+        raise RequestError(
+            _not_found(id).message, "previous_response_id", code="previous_response_not_found"
+        )
+    return record
+
+
+async def _referenced_items(
+    router: Router, tenant: Tenant, ids: list[str]
+) -> tuple[dict[str, Json], int]:
+    """The stored output items that the input refers to, by id, and their size in bytes."""
+    uses = Counter(ids)
+    items: dict[str, Json] = {}
+    size = 0
+    for id in uses:
+        if id in items:
+            continue
+        record = await router.response_store.get(tenant.name, response_id_of(id))
+        found = await router.in_thread(tenant, partial(_items_in, record, uses)) if record else {}
+        if id not in found:
+            message = f"No item with the id {id[:_MAX_ID_LENGTH]!r} is stored."
+            raise RequestError(message, param="input", status=404, code="item_not_found")
+        items |= found
+        size += sum(uses[id] * len(msgspec.json.encode(item)) for id, item in found.items())
+        if size > MAX_BODY_BYTES:
+            message = f"The stored items have over {MAX_BODY_BYTES} bytes."
+            raise too_large(message, "input", status=413)
+    return items, size
+
+
+def _items_in(record: bytes, wanted_ids: Container[str]) -> dict[str, Json]:
+    return {item["id"]: item for item in decode_record(record).output if item["id"] in wanted_ids}
+
+
+def _not_found(id: str) -> RequestError:
+    message = (
+        f"No response with the id {id[:_MAX_ID_LENGTH]!r} is stored. "
+        "It may have expired, or have been displaced."
+    )
+    return RequestError(message, param="response_id", status=404, code="response_not_found")

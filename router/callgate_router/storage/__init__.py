@@ -1,0 +1,1 @@
+"""Valkey, and the stored responses that are kept in it."""
