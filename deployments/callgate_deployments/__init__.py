@@ -1,1 +1,5 @@
-"""Everything that runs on Ray: the Serve application, its engines, and the path of tokens between them."""
+"""Everything that runs on Ray, and the engines.
+
+From the top, its layers are `local` (one machine), `serve` (the Ray Serve application), `channel`
+(the path of tokens) and `metrics`, and last `engines`.
+"""

@@ -1,1 +1,4 @@
-"""The path between routers and engines, beside Serve: generations go one way, and a message for each step the other."""
+"""The direct path between routers and engines, over ZeroMQ. Read `protocol` first.
+
+Tokens do not go through Serve's handles, which would cost many times the CPU for each one.
+"""

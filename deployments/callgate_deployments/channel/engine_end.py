@@ -1,4 +1,4 @@
-"""An engine's link to one router. It never reconnects: messages may have been lost, and a stream must have no gap."""
+"""An engine replica's end of the channel."""
 
 import asyncio
 import logging
@@ -8,102 +8,169 @@ from functools import partial
 
 import zmq
 
-from callgate_deployments.channel.messages import Failure, Invitation, Step, decode_order, encode
-from callgate_deployments.channel.port import Port
-from callgate_router.engine import Engine, Generation, Output
-from callgate_router.errors import RequestError, engine_failure
+from callgate_deployments.channel.async_socket import AsyncSocket
+from callgate_deployments.channel.protocol import (
+    PROTOCOL_VERSION,
+    Answer,
+    Failed,
+    Generate,
+    Heartbeat,
+    Hello,
+    LinkAddress,
+    Report,
+    Step,
+    TryGrammar,
+    decode_order,
+    encode,
+    id_of_order,
+)
+from callgate_deployments.engines.interface import EngineInfo
+from callgate_router.core.engine import Engine
+from callgate_router.core.errors import RequestError, engine_failure
 
 logger = logging.getLogger(__name__)
 
 _CONNECT_TIMEOUT_MS = 10_000
-_HEARTBEAT_MS = 5_000
+_CONNECT_POLL_MS = 10
+# ZeroMQ's own pings, which find a router whose machine has vanished.
+_PING_EVERY_MS = 5_000
 _DEAD_AFTER_MS = 60_000
-_QUEUED_STEPS = 4096
+_MAX_UNSENT_MESSAGES = 4096  # Past this, the router counts as one that has stopped reading.
 
 
 class RouterLink:
-    def __init__(self, invitation: Invitation, engine: Engine, load: Callable[[], int]) -> None:
-        """`load` counts the requests of all routers."""
-        self.tasks: dict[str, asyncio.Task[None]] = {}
-        self._engine = engine
-        self._load = load
-        self._step: Step | None = None
-        self._broken = asyncio.Event()
-        socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
-        self._socket = socket
-        socket.routing_id = invitation.link
-        socket.curve_publickey, socket.curve_secretkey = zmq.curve_keypair()
-        socket.curve_serverkey = invitation.key
-        socket.ipv6 = "[" in invitation.endpoint
-        socket.immediate = True  # Writable only while connected.
-        socket.reconnect_ivl = -1
-        socket.sndhwm = _QUEUED_STEPS
-        socket.heartbeat_ivl = _HEARTBEAT_MS
-        socket.heartbeat_timeout = _DEAD_AFTER_MS
-        socket.connect(invitation.endpoint)
-        self._port = Port(socket, self._read_one)
+    """A replica's link to one router. It runs that router's orders on `engine`.
 
-    async def serve(self, beat_s: float) -> bool:
-        """Until the link breaks or this is cancelled, which aborts its generations. False if it never connected."""
+    It never reconnects, since messages may have been lost and a stream must have no gap. The
+    router asks for a new link instead. `open_requests` counts the requests of all routers.
+    """
+
+    def __init__(
+        self,
+        address: LinkAddress,
+        engine: Engine,
+        info: EngineInfo,
+        open_requests: Callable[[], int],
+    ) -> None:
+        self.tasks: dict[str, asyncio.Task[None]] = {}  # By the id of the order.
+        self._engine = engine
+        self._info = info
+        self._open_requests = open_requests
+        self._unsent_updates: list[tuple[str, Answer]] = []
+        self._broken = asyncio.Event()
+        self._zmq_socket = _connecting_socket(address)
+        self._socket = AsyncSocket(self._zmq_socket, self._read_order)
+
+    async def serve(self, heartbeat_s: float) -> bool:
+        """Work until the link breaks or this is cancelled, and then abort its generations.
+
+        Returns False if the router could not be reached at all.
+        """
         try:
-            if not await self._connect():
+            if not await self._wait_until_connected():
                 return False
+            self._send(Hello(PROTOCOL_VERSION, self._info))
             while not self._broken.is_set():
-                self._next_step()  # So that a router can tell a long wait from a replica that is frozen or cut off.
+                self._send(Heartbeat(self._other_requests()))
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._broken.wait(), beat_s)
+                    await asyncio.wait_for(self._broken.wait(), heartbeat_s)
             return True
         finally:
-            self._broken.set()
-            self._port.close()
-            if self.tasks:
-                logger.warning("Dropping %d streams of a router that is gone or has stopped reading.", len(self.tasks))
-            for task in self.tasks.values():
-                task.cancel()
+            self._close()
 
-    async def _connect(self) -> bool:
-        for _ in range(_CONNECT_TIMEOUT_MS // 10):
-            if self._socket.poll(0, zmq.POLLOUT):
+    async def _wait_until_connected(self) -> bool:
+        for _ in range(_CONNECT_TIMEOUT_MS // _CONNECT_POLL_MS):
+            if self._zmq_socket.poll(0, zmq.POLLOUT):
                 return True
-            await asyncio.sleep(0.01)
+            await asyncio.sleep(_CONNECT_POLL_MS / 1000)
         return False
 
-    def _read_one(self) -> None:
-        order = decode_order(self._socket.recv())
-        if isinstance(order, Generation):
-            self.tasks[order.id] = asyncio.create_task(self._generate(order))
-        elif task := self.tasks.pop(order, None):
+    def _close(self) -> None:
+        self._broken.set()
+        self._socket.close()
+        if self.tasks:
+            logger.warning(
+                "Dropping %d streams of a router that is gone or has stopped reading.",
+                len(self.tasks),
+            )
+        for task in self.tasks.values():
             task.cancel()
 
-    async def _generate(self, generation: Generation) -> None:
+    def _read_order(self) -> None:
+        message = self._zmq_socket.recv()
         try:
-            await self._engine.generate(generation, partial(self._emit, generation.id))
+            order = decode_order(message)
+        except ValueError as error:
+            self._refuse_order(message, error)
+            return
+        if isinstance(order, Generate | TryGrammar):
+            self.tasks[order.id] = asyncio.create_task(self._carry_out(order))
+        elif task := self.tasks.pop(order.id, None):
+            task.cancel()
+
+    def _refuse_order(self, message: bytes, cause: ValueError) -> None:
+        """Fail the generation of an order that cannot be decoded, or its client would hang."""
+        logger.error("An order from a router cannot be decoded: %s", cause)
+        if id := id_of_order(message):
+            error = RequestError(f"The engine cannot decode the request: {cause}", status=500)
+            self._emit(id, Failed.from_error(error))
+        else:
+            self._broken.set()  # The router then fails or retries all that it has on this link.
+
+    async def _carry_out(self, order: Generate | TryGrammar) -> None:
+        try:
+            if isinstance(order, Generate):
+                await self._engine.generate(order.generation, partial(self._emit, order.id))
+            else:
+                self._emit(order.id, await self._engine.try_grammar(order.tenant, order.tag))
         except (Exception, asyncio.CancelledError) as error:
-            if generation.id not in self.tasks or self._broken.is_set():  # It was aborted.
+            was_aborted = order.id not in self.tasks or self._broken.is_set()
+            if was_aborted:
                 return
             if not isinstance(error, RequestError):
-                logger.exception("A generation failed.")
+                logger.exception("An order failed.")
                 error = engine_failure()
-            self._next_step().failures.append((generation.id, Failure.of(error)))
+            self._emit(order.id, Failed.from_error(error))
         finally:
-            self.tasks.pop(generation.id, None)
+            self.tasks.pop(order.id, None)
 
-    def _emit(self, id: str, output: Output) -> None:
-        (self._step or self._next_step()).outputs.append((id, output))
+    def _emit(self, id: str, update: Answer) -> None:
+        """Queue an update. All those of one turn of the event loop leave together at its end."""
+        if not self._unsent_updates:
+            asyncio.get_running_loop().call_soon(self._send_step)
+        self._unsent_updates.append((id, update))
 
-    def _next_step(self) -> Step:
-        """All of one turn of the event loop leaves together, with no timer."""
-        if not self._step:
-            self._step = Step()
-            asyncio.get_running_loop().call_soon(self._flush, self._step)
-        return self._step
+    def _send_step(self) -> None:
+        step = Step(self._unsent_updates, self._other_requests())
+        self._unsent_updates = []
+        self._send(step)
 
-    def _flush(self, step: Step) -> None:
-        self._step, step.others = None, self._load() - len(self.tasks)
+    def _other_requests(self) -> int:
+        return self._open_requests() - len(self.tasks)
+
+    def _send(self, message: Hello | Report) -> None:
+        """A message that cannot be sent breaks the link, since streams would have a gap."""
+        if self._broken.is_set():
+            return
         try:
-            if not self._broken.is_set():
-                self._port.send(encode(step))
-        except Exception as error:
+            self._socket.send(encode(message))
+        except zmq.Again:
             self._broken.set()
-            if not isinstance(error, zmq.Again):
-                raise
+        except Exception:
+            self._broken.set()
+            raise
+
+
+def _connecting_socket(address: LinkAddress) -> zmq.Socket[bytes]:
+    socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
+    socket.routing_id = address.link
+    socket.curve_publickey, socket.curve_secretkey = zmq.curve_keypair()
+    socket.curve_serverkey = address.key
+    socket.ipv6 = "[" in address.endpoint
+    socket.immediate = True  # It is writable only while it is connected.
+    socket.reconnect_ivl = -1
+    socket.sndhwm = _MAX_UNSENT_MESSAGES
+    socket.heartbeat_ivl = _PING_EVERY_MS
+    socket.heartbeat_timeout = _DEAD_AFTER_MS
+    socket.connect(address.endpoint)
+    return socket

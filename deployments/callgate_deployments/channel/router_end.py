@@ -1,116 +1,200 @@
-"""A router's socket, and its link to each engine replica.
-
-The socket uses CURVE with a key pair made at start. A peer cannot connect without the public key, and that leaves the
-router only inside its Serve calls. So only the cluster's own engines get in, with no secret to manage.
-"""
+"""A router's end of the channel: one socket, and a link over it to each engine replica."""
 
 import asyncio
 import os
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 import zmq
 
-from callgate_deployments.channel.messages import Invitation, Order, Step, decode_step, encode
-from callgate_deployments.channel.port import Port
-from callgate_router.engine import Emit, Generation
-from callgate_router.errors import EngineGone, engine_failure, unavailable
+from callgate_deployments.channel.async_socket import AsyncSocket
+from callgate_deployments.channel.protocol import (
+    PROTOCOL_VERSION,
+    Abort,
+    Answer,
+    Failed,
+    Generate,
+    LinkAddress,
+    Order,
+    Step,
+    TryGrammar,
+    decode_hello,
+    decode_report,
+    encode,
+    version_of,
+)
+from callgate_deployments.engines.interface import EngineInfo
+from callgate_router.core.engine import Emit, Finished, Generation, GrammarVerdict, Started, Tokens
+from callgate_router.core.errors import EngineDown, engine_failure, unavailable
 
 
-class Hub:
+class RouterSocket:
+    """The socket to which all of a router's engine replicas connect.
+
+    It uses CURVE, with a key pair that is made at start. A peer cannot connect without the public
+    key, and that leaves the router only inside its Serve calls. So only the cluster's own engines
+    get in, and there is no secret to manage.
+    """
+
     def __init__(self, host: str) -> None:
         self.links: dict[bytes, EngineLink] = {}
         socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.ROUTER)
-        self._socket = socket
         self.key, socket.curve_secretkey = zmq.curve_keypair()
         socket.curve_server = True
-        socket.sndhwm = 0  # It would drop orders. Tenants' bounds already limit how many there are.
+        socket.sndhwm = 0  # With a limit it would drop orders. Tenants' limits bound their number.
         socket.ipv6 = ":" in host
         socket.bind(f"tcp://[{host}]:*" if socket.ipv6 else f"tcp://{host}:*")
         self.endpoint = socket.getsockopt_string(zmq.LAST_ENDPOINT)
-        self.port = Port(socket, self._read_one)
+        self._zmq_socket = socket
+        self._socket = AsyncSocket(socket, self._read_message)
 
-    def _read_one(self) -> None:
-        sender, message = self._socket.recv(), self._socket.recv()
-        if link := self.links.get(sender):
+    def send(self, link_id: bytes, order: Order) -> None:
+        self._socket.send(link_id, encode(order))
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def _read_message(self) -> None:
+        link_id = self._zmq_socket.recv()
+        message = self._zmq_socket.recv()
+        if link := self.links.get(link_id):
             try:
-                link.receive(decode_step(message))
+                link.receive(message)
             except Exception:
-                link.close()  # Or its streams would go on with a gap.
+                link.close()  # Otherwise its streams would go on with a gap.
                 raise
 
 
-class EngineLink:
-    """It can be used once the engine has connected, which `on_open` tells."""
+@dataclass(slots=True)
+class _Stream:
+    """An order that is not yet fully answered."""
 
-    def __init__(self, hub: Hub, on_open: Callable[[], None]) -> None:
-        self.invitation = Invitation(hub.endpoint, hub.key, os.urandom(8).hex().encode())
-        self.streams: dict[str, tuple[Emit, asyncio.Future[EngineLink | None]]] = {}
-        self._unstarted: dict[str, None] = {}  # In order.
+    emit: Callable[[Any], None]
+    ended: "asyncio.Future[EngineLink | None]"  # With the link that it was handed over to, if any.
+
+
+class EngineLink:
+    """A router's link to one replica. It calls `on_open` once the replica has said `Hello`."""
+
+    info: EngineInfo  # From the replica's `Hello`.
+
+    def __init__(self, socket: RouterSocket, on_open: Callable[[], None]) -> None:
+        link_id = os.urandom(8).hex().encode()
+        self.address = LinkAddress(socket.endpoint, socket.key, link_id)
+        self.streams: dict[str, _Stream] = {}  # By the id of the order.
         self.last_heard = time.monotonic()
         self.is_open = False
-        self._others = 0
-        self._hub = hub
+        self.refusal: str | None = None  # Why the router cannot work with this replica.
+        self._unstarted: dict[str, None] = {}  # The ids of those that wait, the oldest first.
+        self._other_requests = 0
+        self._socket = socket
         self._on_open = on_open
-        hub.links[self.invitation.link] = self
+        socket.links[link_id] = self
 
     @property
     def is_closed(self) -> bool:
-        return self.invitation.link not in self._hub.links
+        return self.address.link not in self._socket.links
 
     @property
     def load(self) -> int:
-        return self._others + len(self.streams)
+        """The requests that all routers have on the replica, running or waiting."""
+        return self._other_requests + len(self.streams)
 
     async def generate(self, generation: Generation, emit: Emit) -> "EngineLink | None":
-        """Gives the link to which it was handed over before it started, if it was."""
-        if self.is_closed:
-            raise unavailable("The link to the engine has closed.", EngineGone)
-        done: asyncio.Future[EngineLink | None] = asyncio.get_running_loop().create_future()
-        self._send(generation)
-        self.streams[generation.id] = (emit, done)
+        """Run a generation on the replica. Cancelling aborts it.
+
+        If it is handed over before it starts, this returns the link on which to run it instead.
+        """
         self._unstarted[generation.id] = None
         try:
-            return await done
+            return await self._carry_out(Generate(generation.id, generation), emit)
         finally:
             self._unstarted.pop(generation.id, None)
-            if self.streams.pop(generation.id, None):
-                self._send(generation.id)
+
+    async def try_grammar(self, tenant: str, tag: str) -> GrammarVerdict:
+        verdicts: list[GrammarVerdict] = []
+        await self._carry_out(TryGrammar(os.urandom(12).hex(), tenant, tag), verdicts.append)
+        return verdicts[0]
 
     def hand_over(self, count: int, other: "EngineLink") -> None:
-        """Of the generations that wait, those that have waited longest."""
-        for id in list(islice(filter(self.streams.__contains__, self._unstarted), count)):
-            self._send(id)
+        """Move up to `count` waiting generations to another link, the oldest first."""
+        waiting = (id for id in self._unstarted if id in self.streams)
+        for id in list(islice(waiting, count)):
+            self._send(Abort(id))
             self._end(id, other)
 
-    def receive(self, step: Step) -> None:
-        self._others, self.last_heard = step.others, time.monotonic()
+    def receive(self, message: bytes) -> None:
+        self.last_heard = time.monotonic()
         if not self.is_open:
-            self.is_open = True
-            self._on_open()
+            self._receive_hello(message)
+            return
+        report = decode_report(message)
+        self._other_requests = report.other_requests
+        if type(report) is not Step:
+            return
         streams = self.streams
-        for id, output in step.outputs:
-            if stream := streams.get(id):
-                stream[0](output)
-                if output.finish:
-                    self._end(id, None)
-                elif output.started_on:
-                    self._unstarted.pop(id, None)
-        for id, failure in step.failures:
-            if id in streams:
-                self._end(id, failure.error())
+        for id, update in report.updates:
+            if not (stream := streams.get(id)):
+                continue  # It has been aborted.
+            if type(update) is Tokens:  # Nearly every update is, so this case costs no more calls.
+                stream.emit(update)
+            else:
+                self._receive_update(id, stream, update)
 
     def close(self) -> None:
+        """End the link. Its streams fail with `EngineLost`."""
         self.is_open = False
-        self._hub.links.pop(self.invitation.link, None)
+        self._socket.links.pop(self.address.link, None)
         for id in list(self.streams):
             self._end(id, engine_failure())
 
+    async def _carry_out(
+        self, order: Generate | TryGrammar, emit: Callable[[Any], None]
+    ) -> "EngineLink | None":
+        if self.is_closed:
+            raise unavailable("The link to the engine has closed.", EngineDown)
+        self._send(order)
+        self.streams[order.id] = _Stream(emit, asyncio.get_running_loop().create_future())
+        try:
+            return await self.streams[order.id].ended
+        finally:
+            if self.streams.pop(order.id, None):
+                self._send(Abort(order.id))
+
+    def _receive_hello(self, message: bytes) -> None:
+        version = version_of(message)
+        if version != PROTOCOL_VERSION:
+            self.refusal = (
+                f"it speaks version {version} of the channel's protocol, "
+                f"and this router speaks version {PROTOCOL_VERSION}"
+            )
+            self.close()
+            return
+        self.info = decode_hello(message).engine
+        self.is_open = True
+        self._on_open()
+
+    def _receive_update(self, id: str, stream: _Stream, update: Answer) -> None:
+        if isinstance(update, Failed):
+            self._end(id, update.to_error())
+            return
+        stream.emit(update)
+        if isinstance(update, Finished | GrammarVerdict):
+            self._end(id, None)
+        elif isinstance(update, Started):
+            self._unstarted.pop(id, None)
+
     def _end(self, id: str, outcome: "Exception | EngineLink | None") -> None:
-        _, done = self.streams.pop(id)
-        if not done.cancelled():
-            done.set_exception(outcome) if isinstance(outcome, Exception) else done.set_result(outcome)
+        ended = self.streams.pop(id).ended
+        if ended.cancelled():
+            return
+        if isinstance(outcome, Exception):
+            ended.set_exception(outcome)
+        else:
+            ended.set_result(outcome)
 
     def _send(self, order: Order) -> None:
-        self._hub.port.send(self.invitation.link, encode(order))
+        self._socket.send(self.address.link, order)

@@ -1,86 +1,126 @@
-"""The queue in front of an engine, where the requests of all routers meet."""
+"""The fair queue in front of an engine, where the requests of all routers meet."""
 
 import asyncio
 import time
 
-from callgate_deployments.engines import LocalEngine
 from callgate_deployments.engines.fairness import FairSlots
+from callgate_deployments.engines.grammar_guard import GrammarTrials, MaskTime
+from callgate_deployments.engines.interface import LocalEngine
 from callgate_router.config.schema import ModelConfig
-from callgate_router.engine import ADMITTED, Emit, Generation, Output
-from callgate_router.errors import EngineGone, EngineLost, RequestError, queue_is_full, unavailable
+from callgate_router.core.engine import (
+    Admitted,
+    CacheHit,
+    Emit,
+    Generation,
+    GrammarVerdict,
+    Output,
+    Started,
+)
+from callgate_router.core.errors import (
+    EngineDown,
+    EngineLost,
+    RequestError,
+    queue_is_full,
+    unavailable,
+)
 
 
 class QueuedEngine:
-    """Admits a generation at once, and runs it when it is its turn for one of `max_running_requests` slots."""
+    """An `Engine` that admits a generation at once, and runs it when it gets a slot.
+
+    It also watches for a stall: an engine that has work, and gives no token for too long.
+    """
+
+    replica_count = 1
 
     def __init__(self, engine: LocalEngine, config: ModelConfig, name: str = "local") -> None:
-        self.slots = FairSlots(config.max_running_requests)
         self.name = name
-        self.prompt_tokens = self.cached_tokens = 0
+        self.info = engine.info
+        self.context_length = engine.info.context_length
+        self.slots = FairSlots(engine.info.slots)
+        self.prompt_tokens = 0
+        self.cached_tokens = 0
         self._engine = engine
         self._config = config
-        self._started = Output([], started_on=name)
-        self._progress = time.monotonic()
-        self._stalled = False
-        self._work: set[asyncio.Timeout] = set()
+        self._grammar_trials = GrammarTrials(config)
+        self._mask_time = MaskTime(config)
+        self._last_progress = time.monotonic()
+        self._is_stalled = False
+        # One for each generation. It bounds the wait in the queue, and a stall makes it expire.
+        self._deadlines: set[asyncio.Timeout] = set()
 
-    async def ready(self) -> None:
-        """Raises if the engine is dead, or has had work for too long with no token. Its requests then fail."""
-        idle_s = time.monotonic() - self._progress
-        if self.slots.running.total() and idle_s > self._config.stall_timeout_s and not self._stalled:
-            self._stalled = True
-            for deadline in self._work:
+    async def check_health(self) -> None:
+        """Raise if the engine is dead or has stalled. A stall also fails all its generations."""
+        limit_s = self._config.stall_timeout_s
+        silence_s = time.monotonic() - self._last_progress
+        if self.slots.running.total() and silence_s > limit_s and not self._is_stalled:
+            self._is_stalled = True
+            for deadline in self._deadlines:
                 if not deadline.expired():
                     deadline.reschedule(0)
-        if self._stalled:
-            raise RuntimeError(f"The engine gave no token for {self._config.stall_timeout_s:g} s.")
+        if self._is_stalled:
+            raise RuntimeError(f"The engine gave no token for {limit_s:g} s.")
         await self._engine.check_health()
+
+    async def try_grammar(self, tenant: str, tag: str) -> GrammarVerdict:
+        return await self._grammar_trials.verdict(tenant, tag)
 
     async def generate(self, generation: Generation, emit: Emit) -> None:
         await self._engine.check(generation)
-        if self._stalled:
-            raise unavailable("The engine has hung and is being replaced.", EngineGone)
-        has_room = not self.slots.is_full or self.slots.waiting(generation.tenant) < self._config.max_waiting_requests
-        if not (has_room or generation.resumed):  # A client already has half of a resumed reply.
-            raise queue_is_full()
-        emit(ADMITTED)
+        self._check_room(generation)
+        emit(Admitted())
         try:
             async with asyncio.timeout(self._config.queue_timeout_s) as deadline:
-                self._work.add(deadline)
-                await self._run(generation, emit, deadline)
+                self._deadlines.add(deadline)
+                async with self._mask_time.reserved_for(generation):
+                    await self._run_in_a_slot(generation, emit, deadline)
         except TimeoutError:
-            raise self._expiry() from None
+            raise self._timeout_error() from None
         finally:
-            self._work.discard(deadline)
+            self._deadlines.discard(deadline)
 
-    async def _run(self, generation: Generation, emit: Emit, deadline: asyncio.Timeout) -> None:
+    def _check_room(self, generation: Generation) -> None:
+        if self._is_stalled:
+            raise unavailable("The engine has hung and is being replaced.", EngineDown)
+        if generation.resumed or not self.slots.is_full:
+            return  # A resumed one is never turned away, since its client has half of the reply.
+        if self.slots.waiting(generation.tenant) >= self._config.max_waiting_requests:
+            raise queue_is_full()
+
+    async def _run_in_a_slot(
+        self, generation: Generation, emit: Emit, deadline: asyncio.Timeout
+    ) -> None:
         slots, tenant, weight = self.slots, generation.tenant, generation.weight
-        first = True
+        is_prompt_counted = False
 
-        def counted(output: Output) -> None:
-            nonlocal first
-            self._progress = time.monotonic()
-            if first:
-                first = False
+        def count_and_emit(output: Output) -> None:
+            nonlocal is_prompt_counted
+            self._last_progress = time.monotonic()
+            if not is_prompt_counted:
+                is_prompt_counted = True
                 self.prompt_tokens += len(generation.prompt)
-                self.cached_tokens += output.cached_tokens
-                slots.charge(tenant, -output.cached_tokens / weight)
-            slots.charge(tenant, len(output.tokens) / weight)
+            if isinstance(output, CacheHit):
+                self.cached_tokens += output.tokens
+                slots.charge(tenant, -output.tokens / weight)  # A refund of the prompt's cost.
+            else:
+                slots.charge(tenant, len(output.ids) / weight)
             emit(output)
 
-        if not slots.running.total():
-            self._progress = time.monotonic()
-        await slots.acquire(tenant, len(generation.prompt) / weight, urgent=bool(generation.resumed))
+        if not slots.running.total():  # An idle engine's silence is no stall.
+            self._last_progress = time.monotonic()
+        prompt_cost = len(generation.prompt) / weight
+        await slots.acquire(tenant, prompt_cost, urgent=bool(generation.resumed))
         try:
-            if self._stalled or deadline.expired():
+            if self._is_stalled or deadline.expired():
                 raise TimeoutError
             deadline.reschedule(None)
-            emit(self._started)
-            await self._engine.generate(generation, counted)
+            emit(Started(self.name))
+            await self._engine.generate(generation, count_and_emit)
         finally:
             slots.release(tenant)
 
-    def _expiry(self) -> RequestError:
-        if self._stalled:
+    def _timeout_error(self) -> RequestError:
+        if self._is_stalled:
             return unavailable("The engine hung.", EngineLost)
-        return unavailable(f"The request waited {self._config.queue_timeout_s:g} s for the engine, which is full.")
+        waited_s = self._config.queue_timeout_s
+        return unavailable(f"The request waited {waited_s:g} s for the engine, which is full.")

@@ -5,17 +5,21 @@ from collections.abc import Iterator
 from itertools import cycle, islice
 
 import msgspec
+from prometheus_client import Metric
 
 from callgate_deployments.engines.arguments import check_names
-from callgate_router.checkpoint import Checkpoint
+from callgate_deployments.engines.interface import EmitOutput, info_from_checkpoint
 from callgate_router.config.schema import ModelConfig
-from callgate_router.engine import Emit, Generation, Output
-from callgate_router.errors import ConfigError, RequestError, unsupported
+from callgate_router.core.engine import Finished, Generation, Output, Tokens
+from callgate_router.core.errors import ConfigError, RequestError, unsupported
+from callgate_router.models.checkpoint import Checkpoint
 
-MATCH_WINDOW = 200
+MATCH_WINDOW = 200  # An entry's `match` is looked for in this many of the prompt's last tokens.
 
 
 class Entry(msgspec.Struct, forbid_unknown_fields=True):
+    """One line of a script: `text` is the reply to a prompt that has `match` near its end."""
+
     match: str
     text: str
 
@@ -26,8 +30,10 @@ def read_script(config: ModelConfig) -> list[Entry]:
     entries = []
     # Not `splitlines`, which also cuts at separators that JSON strings may hold.
     for number, line in enumerate(file.text.split("\n"), 1):
+        if not line.strip():
+            continue
         try:
-            entries += [msgspec.json.decode(line, type=Entry)] if line.strip() else []
+            entries.append(msgspec.json.decode(line, type=Entry))
         except msgspec.DecodeError as error:
             raise ConfigError(f"{file.name}, line {number}: {error}") from None
     if not entries:
@@ -36,15 +42,22 @@ def read_script(config: ModelConfig) -> list[Entry]:
 
 
 class ReplayEngine:
-    """One clock advances every generation by a token, as a batching engine would. No grammar changes the script."""
+    """A `LocalEngine` with no weights, which ignores grammars.
+
+    One clock advances every generation by a token at each step, as a batching engine would.
+    """
 
     def __init__(self, checkpoint: Checkpoint) -> None:
+        self.info = info_from_checkpoint(checkpoint)
         self.kv_cache_usage = 0.0
         self._checkpoint = checkpoint
-        encode = checkpoint.tokenizer.encode_marked
-        self._script = [(entry.match, encode(entry.text)) for entry in read_script(checkpoint.config)]
-        self._playing: dict[asyncio.Future[None], tuple[Iterator[Output], Emit]] = {}
-        self._clock: asyncio.TimerHandle | None = None
+        self._script = [
+            (entry.match, checkpoint.tokenizer.encode_marked(entry.text))
+            for entry in read_script(checkpoint.config)
+        ]
+        # The running generations, by the future that is done when each has finished.
+        self._playing: dict[asyncio.Future[None], tuple[Iterator[Output], EmitOutput]] = {}
+        self._next_step: asyncio.TimerHandle | None = None
 
     @staticmethod
     def check_config(config: ModelConfig) -> None:
@@ -56,51 +69,62 @@ class ReplayEngine:
             raise unsupported("logprobs", "the replay engine")
         if generation.sampling.logit_bias:
             raise unsupported("logit_bias", "the replay engine")
-        self._tokens(generation)
+        self._scripted_tokens(generation)
 
-    async def generate(self, generation: Generation, emit: Emit) -> None:
+    async def generate(self, generation: Generation, emit: EmitOutput) -> None:
         loop = asyncio.get_running_loop()
-        done = loop.create_future()
-        self._playing[done] = (self._outputs(generation), emit)
-        self._clock = self._clock or loop.call_later(0, self._step, loop.time())
+        finished = loop.create_future()
+        self._playing[finished] = (self._outputs(generation), emit)
+        if not self._next_step:
+            self._next_step = loop.call_later(0, self._step, loop.time())
         try:
-            await done
+            await finished
         finally:
-            del self._playing[done]
+            del self._playing[finished]
 
     async def check_health(self) -> None:
         """There is nothing that could die apart from this process."""
 
-    def close(self) -> None:
-        if self._clock:
-            self._clock.cancel()
+    def metrics(self, waiting: int) -> list[Metric]:
+        return []
 
-    def _tokens(self, generation: Generation) -> list[int]:
+    def close(self) -> None:
+        if self._next_step:
+            self._next_step.cancel()
+
+    def _scripted_tokens(self, generation: Generation) -> list[int]:
+        """The reply of the first entry that matches the prompt, with an end token."""
         pieces = self._checkpoint.tokenizer.pieces
-        end = len(generation.prompt) - generation.resumed
-        window = generation.prompt[max(0, end - MATCH_WINDOW) : end]
+        prompt_end = len(generation.prompt) - generation.resumed
+        window = generation.prompt[max(0, prompt_end - MATCH_WINDOW) : prompt_end]
         tail = b"".join([pieces[token] for token in window]).decode(errors="replace")
         for match, tokens in self._script:
             if match in tail:
                 return [*tokens, *self._checkpoint.end_tokens[:1]]
-        raise RequestError(f"No entry of the replay file matches the prompt's last {MATCH_WINDOW} tokens.")
+        raise RequestError(
+            f"No entry of the replay file matches the prompt's last {MATCH_WINDOW} tokens."
+        )
 
     def _outputs(self, generation: Generation) -> Iterator[Output]:
-        """The script starts over if its end is not allowed to stop it."""
+        """One output for each step. The reply starts over if its end token may not stop it."""
         sampling = generation.sampling
-        limit = sampling.max_tokens or self._checkpoint.context_length - len(generation.prompt)
-        for count, token in enumerate(islice(cycle(self._tokens(generation)), generation.resumed, None), 1):
+        limit = sampling.max_tokens or self.info.context_length - len(generation.prompt)
+        tokens = islice(cycle(self._scripted_tokens(generation)), generation.resumed, None)
+        for count, token in enumerate(tokens, 1):
             if token in sampling.stop_token_ids and count > sampling.min_tokens:
-                yield Output([token], "stop")
+                yield Finished("stop", [token])
+            elif count == limit:
+                yield Finished("length", [token])
             else:
-                yield Output([token], "length" if count == limit else None)
+                yield Tokens([token])
 
     def _step(self, due: float) -> None:
-        for done, (outputs, emit) in self._playing.items():
-            if not done.done():
-                emit(output := next(outputs))
-                if output.finish:
-                    done.set_result(None)
+        for finished, (outputs, emit) in self._playing.items():
+            if not finished.done():
+                output = next(outputs)
+                emit(output)
+                if type(output) is Finished:
+                    finished.set_result(None)
         loop = asyncio.get_running_loop()
         due = max(due + self._checkpoint.config.replay_step_ms / 1000, loop.time())
-        self._clock = loop.call_at(due, self._step, due) if self._playing else None
+        self._next_step = loop.call_at(due, self._step, due) if self._playing else None

@@ -1,14 +1,16 @@
-"""Choosing the next token from logits, in the order and with the meaning that vLLM gives each parameter."""
+"""Choosing the next token from logits. Parameters apply in vLLM's order, with its meanings."""
 
 import torch
 
-from callgate_router.engine import Generation, Logprob
+from callgate_router.core.engine import Generation, Logprob
 
-_GREEDY_BELOW = 1e-5
-_ALMOST_NEVER = 1e9
+_GREEDY_BELOW_TEMPERATURE = 1e-5
+_HUGE_PENALTY = 1e9
 
 
 class Sampler:
+    """Chooses the tokens of one generation. `output` has those chosen so far."""
+
     def __init__(self, generation: Generation) -> None:
         self.output: list[int] = []
         self._sampling = generation.sampling
@@ -21,7 +23,7 @@ class Sampler:
 
     def choose(self, logits: torch.Tensor) -> int:
         logits = self._penalised(logits.clone())
-        if self._sampling.temperature < _GREEDY_BELOW:
+        if self._sampling.temperature < _GREEDY_BELOW_TEMPERATURE:
             token = logits.argmax()
         else:
             weights = self._truncated((logits / self._sampling.temperature).softmax(-1))
@@ -30,33 +32,38 @@ class Sampler:
         return self.output[-1]
 
     def score(self, logits: torch.Tensor, token: int) -> list[Logprob] | None:
-        """Log probabilities are the model's own, before any parameter changes them."""
+        """The token's log probability, if asked for. It is the model's own, with no penalty."""
         if self._sampling.logprobs is None:
             return None
         logprobs = logits.log_softmax(-1)
         values, ids = logprobs.topk(self._sampling.logprobs)
-        return [Logprob(float(logprobs[token]), list(zip(ids.tolist(), values.tolist(), strict=True)))]
+        alternatives = list(zip(ids.tolist(), values.tolist(), strict=True))
+        return [Logprob(float(logprobs[token]), alternatives)]
 
     def _penalised(self, logits: torch.Tensor) -> torch.Tensor:
         sampling = self._sampling
         for token, bias in (sampling.logit_bias or {}).items():
             logits[token] += bias
         if len(self.output) < sampling.min_tokens:
-            logits[list(sampling.stop_token_ids)] -= _ALMOST_NEVER  # A grammar may allow nothing else.
+            # Not minus infinity, since a grammar may allow nothing but a stop token.
+            logits[list(sampling.stop_token_ids)] -= _HUGE_PENALTY
         if (penalty := sampling.repetition_penalty) != 1:
             seen = list({*self._prompt, *self.output})
-            logits[seen] = torch.where(logits[seen] > 0, logits[seen] / penalty, logits[seen] * penalty)
+            scores = logits[seen]
+            logits[seen] = torch.where(scores > 0, scores / penalty, scores * penalty)
         if self.output and (sampling.frequency_penalty or sampling.presence_penalty):
-            tokens, counts = torch.tensor(self.output).unique(return_counts=True)  # type: ignore[no-untyped-call]
+            tokens, counts = torch.unique(torch.tensor(self.output), return_counts=True)
             logits[tokens] -= sampling.frequency_penalty * counts + sampling.presence_penalty
         return logits
 
     def _truncated(self, weights: torch.Tensor) -> torch.Tensor:
+        """The probabilities, with 0 for the tokens that `min_p`, `top_k` and `top_p` rule out."""
         sampling = self._sampling
         weights[weights < sampling.min_p * weights.max()] = 0
         if 0 < sampling.top_k < len(weights):
             weights[weights < weights.topk(sampling.top_k).values[-1]] = 0
         if sampling.top_p < 1:
             ordered, ids = weights.sort(descending=True)
-            weights[ids[1:][ordered.cumsum(0)[:-1] >= sampling.top_p * ordered.sum()]] = 0
+            is_past_top_p = ordered.cumsum(0)[:-1] >= sampling.top_p * ordered.sum()
+            weights[ids[1:][is_past_top_p]] = 0
         return weights

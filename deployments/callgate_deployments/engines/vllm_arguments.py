@@ -1,66 +1,160 @@
-"""`engine_args` as vLLM's own arguments. They pass through its parser, so that each means what its flag means."""
+"""A model's configuration as vLLM's own arguments.
+
+They pass through vLLM's command-line parser, so that each means exactly what its flag means.
+"""
 
 import argparse
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NoReturn
 
+from pydantic import ValidationError
 from vllm import AsyncEngineArgs
-from vllm.utils.argparse_utils import FlexibleArgumentParser
 
-from callgate_deployments.engines.arguments import check_names
+from callgate_deployments.engines import vllm_internals
+from callgate_deployments.engines.arguments import as_flag, check_names
 from callgate_router.config.schema import ModelConfig
-from callgate_router.errors import ConfigError
+from callgate_router.core.errors import ConfigError
+from callgate_router.models.checkpoint import Checkpoint, locate
 
-_REFUSED = {
-    "data_parallel_size": "Callgate runs whole replicas: set `replicas`",
-    "nnodes": "Ray spreads a replica over nodes: set `tensor_parallel_size` and `pipeline_parallel_size`",
-    "served_model_name": "set the model's `name` and `aliases`",
-}
+# These tokenizer modes change only how vLLM's own front end would build prompts. Its engine cannot
+# always load them, so it gets "hf" in their place.
+_FRONT_END_MODES = ("slow", "cohere")
 
 
-class _Parser(FlexibleArgumentParser):  # type: ignore[misc]
+class _Parser(vllm_internals.FlexibleArgumentParser):  # type: ignore[misc]
     def error(self, message: str) -> NoReturn:
         raise ConfigError(f"vLLM: {message}")
 
 
 def vllm_arguments(config: ModelConfig) -> Any:
+    """vLLM's `AsyncEngineArgs` for a model. Raises `ConfigError` for what vLLM refuses."""
     parser = AsyncEngineArgs.add_cli_args(_Parser())
-    actions = {
-        flag[2:].replace("-", "_"): action
-        for action in parser._actions
-        for flag in action.option_strings
-        if flag.startswith("--") and action.dest != "help"
-    }
+    actions = _actions_by_name(parser)
     check_names(config, actions)
-    for name, advice in _REFUSED.items():
-        if config.engine_args.get(name, 1) != 1:
-            raise ConfigError(f"{name} is not passed to vLLM; {advice}")
-    given = {
-        "model": config.model,
-        "revision": config.revision,
-        "tokenizer": config.tokenizer,
-        "tokenizer_mode": config.tokenizer_mode,
-        "trust_remote_code": config.trust_remote_code,
-        "tensor_parallel_size": config.tensor_parallel_size,
-        "pipeline_parallel_size": config.pipeline_parallel_size,
-        # Ray's executor fills the replica's placement group. The CPU platform has none.
-        "distributed_executor_backend": ("ray" if config.gpus_per_worker else "mp") if config.workers > 1 else None,
-    } | config.engine_args
-    words = [word for name, value in given.items() if value is not None for word in _words(actions[name], name, value)]
-    arguments = AsyncEngineArgs.from_cli_args(parser.parse_args(words))
-    if arguments.structured_outputs_config.backend not in ("auto", "xgrammar"):
-        raise ConfigError("structured_outputs_config: Callgate's grammars need the xgrammar backend")
-    arguments.structured_outputs_config = replace(arguments.structured_outputs_config, backend="xgrammar")
+    words = []
+    for name, value in (_from_model_keys(config) | config.engine_args).items():
+        if value is not None:
+            words += _command_line_words(actions[name], name, value)
+    parsed = parser.parse_args(words)
+    with _as_config_errors():  # When offline, this looks for the model in the cache.
+        arguments = AsyncEngineArgs.from_cli_args(parsed)
+    arguments.structured_outputs_config = _with_xgrammar(arguments.structured_outputs_config)
     return arguments
 
 
-def _words(action: argparse.Action, name: str, value: object) -> list[str]:
-    flag = "--" + name.replace("_", "-")
+def check_checkpoint(checkpoint: Checkpoint) -> None:
+    """Have vLLM judge the model's files and the arguments together. It needs no weights."""
+    arguments = _arguments_for(checkpoint)
+    with _as_config_errors():
+        model = arguments.create_model_config()
+    if model.runner_type != "generate":
+        raise ConfigError(
+            f"vLLM would run {model.model} for {model.runner_type}, "
+            "and Callgate serves only generation"
+        )
+    heads = vllm_internals.attention_heads(model)
+    if heads % arguments.tensor_parallel_size:
+        raise ConfigError(
+            f"tensor_parallel_size is {arguments.tensor_parallel_size}, "
+            f"which does not divide the model's {heads} attention heads"
+        )
+
+
+def vllm_config(checkpoint: Checkpoint) -> tuple[Any, Any]:
+    """vLLM's arguments, and its whole `VllmConfig`.
+
+    The configuration depends on the GPU, so this must be called where the engine runs.
+    """
+    arguments = _arguments_for(checkpoint)
+    if arguments.max_num_seqs:  # vLLM refuses more sequences than a step has tokens.
+        default_tokens = vllm_internals.default_batched_tokens(arguments)
+        step_tokens = arguments.max_num_batched_tokens or default_tokens
+        arguments.max_num_seqs = min(arguments.max_num_seqs, step_tokens)
+    return arguments, arguments.create_engine_config(vllm_internals.AS_VLLM_SERVE)
+
+
+def _arguments_for(checkpoint: Checkpoint) -> Any:
+    config = checkpoint.config
+    if checkpoint.mistral_file:  # Grammars need vLLM to have the same vocabulary as the router.
+        config = config.model_copy(update={"tokenizer_mode": "mistral"})
+    arguments = vllm_arguments(config)
+
+    def local_folder(repository: str) -> str:
+        """Given a name, vLLM would look for the model's commit in this other repository too."""
+        return str(locate(repository, None, token=arguments.hf_token))
+
+    if arguments.hf_config_path:
+        arguments.hf_config_path = local_folder(arguments.hf_config_path)
+    if arguments.generation_config not in ("auto", "vllm"):
+        arguments.generation_config = local_folder(arguments.generation_config)
+    return arguments
+
+
+def _actions_by_name(parser: Any) -> dict[str, argparse.Action]:
+    """The parser's long flags, by their names in `engine_args`."""
+    return {
+        flag.removeprefix("--").replace("-", "_"): action
+        for action in vllm_internals.parser_actions(parser)
+        for flag in action.option_strings
+        if flag.startswith("--") and action.dest != "help"
+    }
+
+
+def _from_model_keys(config: ModelConfig) -> dict[str, Any]:
+    """The arguments of vLLM that are keys of the model in Callgate's configuration."""
+    mode = config.tokenizer_mode
+    return {
+        "model": config.model,
+        "revision": config.revision,
+        "tokenizer": config.tokenizer,
+        "tokenizer_mode": "hf" if mode in _FRONT_END_MODES else mode,
+        "trust_remote_code": config.trust_remote_code,
+        "served_model_name": None if config.names == (config.model,) else list(config.names),
+        "max_num_seqs": config.max_running_requests,
+        "tensor_parallel_size": config.tensor_parallel_size,
+        "pipeline_parallel_size": config.pipeline_parallel_size,
+        "data_parallel_size": config.data_parallel_size,
+        "distributed_executor_backend": _executor(config),
+    }
+
+
+def _executor(config: ModelConfig) -> str | None:
+    if config.has_ray_workers:
+        return "ray"  # It starts its workers in the replica's placement group.
+    return "mp" if config.workers > config.data_parallel_size else None
+
+
+def _command_line_words(action: argparse.Action, name: str, value: object) -> list[str]:
+    flag = as_flag(name)
     if value is True:
         return [flag]
     if value is False:
-        # The opposite of a switch begins with `--no-`, `--disable-` or `--enable-`. One that has none is off anyway.
-        return [each for each in action.option_strings if each != flag and each.startswith("--")][:1]
+        # A switch's other long flag is its opposite. A switch that has none is off by default.
+        long_flags = [option for option in action.option_strings if option.startswith("--")]
+        return [option for option in long_flags if option != flag][:1]
     values = value if isinstance(value, list) and action.nargs in ("+", "*") else [value]
-    return [flag, *(each if isinstance(each, str) else json.dumps(each) for each in values)]
+    return [flag, *(item if isinstance(item, str) else json.dumps(item) for item in values)]
+
+
+def _with_xgrammar(structured_outputs: Any) -> Any:
+    if structured_outputs.backend not in ("auto", "xgrammar"):
+        raise ConfigError(
+            "structured_outputs_config: Callgate's grammars need the xgrammar backend"
+        )
+    # With a reasoning parser, vLLM would apply a grammar only after the reasoning. Callgate's
+    # grammars describe the reasoning too.
+    return replace(structured_outputs, backend="xgrammar", reasoning_parser="")
+
+
+@contextmanager
+def _as_config_errors() -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        problem = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise ConfigError(f"vLLM: {problem}") from None
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"vLLM: {error}") from None

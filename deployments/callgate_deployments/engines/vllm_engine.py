@@ -1,75 +1,107 @@
-"""vLLM's `AsyncLLM`, with token ids in and out."""
+"""The engine that runs vLLM's `AsyncLLM`, with token ids in and out."""
 
-import asyncio
+import time
 from contextlib import aclosing
 from typing import Any
 
-from vllm import SamplingParams
-from vllm.exceptions import GracefulHTTPError, VLLMClientError
-from vllm.platforms import current_platform
+from prometheus_client import Metric
+from vllm import envs
 from vllm.sampling_params import RequestOutputKind, StructuredOutputsParams
-from vllm.v1.engine.async_llm import AsyncLLM
-from vllm.v1.engine.exceptions import EngineDeadError
-from vllm.v1.metrics.loggers import StatLoggerBase
 
-from callgate_deployments.engines.vllm_arguments import vllm_arguments
-from callgate_router.checkpoint import Checkpoint
+from callgate_deployments.engines import vllm_internals
+from callgate_deployments.engines.interface import EmitOutput, EngineInfo
+from callgate_deployments.engines.vllm_arguments import vllm_arguments, vllm_config
+from callgate_deployments.engines.vllm_internals import (
+    AsyncLLM,
+    EngineDeadError,
+    GracefulHTTPError,
+    VLLMClientError,
+)
+from callgate_deployments.engines.vllm_stats import CacheUsage, vllm_metrics
 from callgate_router.config.schema import ModelConfig
-from callgate_router.engine import Emit, Generation, Logprob, Output, check_context
-from callgate_router.errors import ConfigError, EngineGone, EngineLost, RequestError, unavailable
-
-_SAME_NAME = (
-    "max_tokens", "min_tokens", "temperature", "top_p", "top_k", "min_p", "presence_penalty", "frequency_penalty",
-    "repetition_penalty", "seed", "logit_bias", "logprobs", "ignore_eos",
-)  # fmt: skip
+from callgate_router.core.engine import (
+    CacheHit,
+    Finished,
+    Generation,
+    Logprob,
+    Sampling,
+    Tokens,
+    check_context,
+)
+from callgate_router.core.errors import (
+    ConfigError,
+    EngineDown,
+    EngineLost,
+    RequestError,
+    grammar_dead_end,
+    unavailable,
+)
+from callgate_router.models.checkpoint import Checkpoint
 
 
 class VllmEngine:
+    """The `LocalEngine` for GPUs. vLLM neither tokenizes nor detokenizes: the router does both."""
+
     def __init__(self, checkpoint: Checkpoint) -> None:
-        self.kv_cache_usage = 0.0
-        # Grammars need the router's vocabulary.
-        mode = {"tokenizer_mode": "mistral"} if checkpoint.mistral_file else {}
-        arguments = vllm_arguments(checkpoint.config.model_copy(update=mode))
-        self._llm = AsyncLLM.from_engine_args(arguments, stat_loggers=[lambda *_, **__: _CacheWatch(self)])
+        arguments, config = vllm_config(checkpoint)
+        self._cache_usage = CacheUsage()
+        self._stats_logged_at = time.monotonic()
+        self._llm = AsyncLLM.from_vllm_config(
+            config,
+            usage_context=vllm_internals.AS_VLLM_SERVE,
+            stat_loggers=[self._cache_usage.new_stat_logger],
+            enable_log_requests=arguments.enable_log_requests,
+            aggregate_engine_logging=arguments.aggregate_engine_logging,
+            disable_log_stats=arguments.disable_log_stats,
+        )
+        ranks = checkpoint.config.data_parallel_size
+        self.info = EngineInfo(
+            revision=checkpoint.commit,
+            context_length=self._llm.model_config.max_model_len,  # It may be fitted to memory.
+            slots=config.scheduler_config.max_num_seqs * ranks,
+            cache_tokens=vllm_internals.kv_cache_tokens(self._llm) * ranks,
+        )
+
+    @property
+    def kv_cache_usage(self) -> float:
+        return self._cache_usage.mean
 
     @staticmethod
     def check_config(config: ModelConfig) -> None:
-        if not current_platform.device_type:
+        if not vllm_internals.has_device():
             raise ConfigError(
-                "vLLM finds no device. Use the transformers engine, or a CPU build of vLLM with VLLM_TARGET_DEVICE=cpu"
+                "vLLM finds no device. Use the transformers engine, "
+                "or a CPU build of vLLM with VLLM_TARGET_DEVICE=cpu"
             )
         vllm_arguments(config)
 
     async def check(self, generation: Generation) -> None:
         if self._llm.errored:
-            raise unavailable("The engine has died and is being replaced.", EngineGone)
-        # vLLM may have settled on a shorter context than the router read from the model's files.
-        length = self._llm.model_config.max_model_len
-        check_context(len(generation.prompt), generation.sampling.max_tokens, length, "prompt")
-        if generation.sampling.grammar:
-            await asyncio.to_thread(self._verify, generation)  # Reading a grammar can take long.
-        else:
-            self._verify(generation)
-
-    def _verify(self, generation: Generation) -> None:
-        inputs, grammar = self._llm.input_processor, generation.sampling.grammar
+            raise unavailable("The engine has died and is being replaced.", EngineDown)
+        # A router learns this engine's context only when it connects, which may be after it has
+        # built the prompt.
+        check_context(
+            prompt_tokens=len(generation.prompt),
+            max_tokens=generation.sampling.max_tokens,
+            context_length=self.info.context_length,
+            param="prompt",
+        )
         try:
-            _params(generation).verify(
-                inputs.model_config, inputs.speculative_config, inputs.structured_outputs_config, inputs.tokenizer
-            )
+            vllm_internals.verify_sampling_params(self._llm, _sampling_params(generation.sampling))
         except (VLLMClientError, ValueError) as error:
-            if grammar and "struct" in str(error).lower():
-                raise grammar.refusal(error.__cause__ or error) from None
             raise _refusal(error) from None
 
-    async def generate(self, generation: Generation, emit: Emit) -> None:
-        prompt: dict[str, Any] = {"type": "token", "prompt_token_ids": generation.prompt.tolist()}
-        if generation.cache_salt:
-            prompt["cache_salt"] = generation.cache_salt
+    async def generate(self, generation: Generation, emit: EmitOutput) -> None:
+        prompt = vllm_internals.token_prompt(generation.prompt.tolist(), generation.cache_salt)
+        params = _sampling_params(generation.sampling)
+        is_first = True
         try:
-            async with aclosing(self._llm.generate(prompt, _params(generation), generation.id)) as results:
+            async with aclosing(self._llm.generate(prompt, params, generation.id)) as results:
                 async for result in results:
-                    emit(_output(result, generation.sampling.logprobs))
+                    if is_first and result.num_cached_tokens:
+                        emit(CacheHit(result.num_cached_tokens))
+                    is_first = False
+                    emit(_output(result, generation.sampling))
         except VLLMClientError as error:
             raise _refusal(error) from None
         except EngineDeadError:
@@ -79,49 +111,62 @@ class VllmEngine:
 
     async def check_health(self) -> None:
         await self._llm.check_health()
+        # vLLM piles up some statistics until they are logged, which `vllm serve` also does.
+        if time.monotonic() - self._stats_logged_at >= envs.VLLM_LOG_STATS_INTERVAL:
+            self._stats_logged_at = time.monotonic()
+            await self._llm.do_log_stats()
+
+    def metrics(self, waiting: int) -> list[Metric]:
+        return vllm_metrics(waiting)
 
     def close(self) -> None:
         self._llm.shutdown()
-
-
-class _CacheWatch(StatLoggerBase):  # type: ignore[misc]
-    def __init__(self, engine: VllmEngine) -> None:
-        self._engine = engine
-
-    def record(self, scheduler_stats: Any, *_: object, **__: object) -> None:
-        if scheduler_stats:
-            self._engine.kv_cache_usage = scheduler_stats.kv_cache_usage
-
-    def log_engine_initialized(self) -> None:
-        """vLLM requires it."""
 
 
 def _refusal(error: Exception) -> RequestError:
     return RequestError(str(error), getattr(error, "parameter", None))
 
 
-def _params(generation: Generation) -> Any:
-    sampling = generation.sampling
-    return SamplingParams(
+def _sampling_params(sampling: Sampling) -> Any:
+    grammar = sampling.grammar
+    return vllm_internals.ParamsWithTriedGrammar(
         detokenize=False,
         output_kind=RequestOutputKind.DELTA,
+        structured_outputs=StructuredOutputsParams(structural_tag=grammar.tag) if grammar else None,
         stop_token_ids=list(sampling.stop_token_ids),
-        structured_outputs=sampling.grammar and StructuredOutputsParams(structural_tag=sampling.grammar.tag),
-        **{name: getattr(sampling, name) for name in _SAME_NAME},
+        max_tokens=sampling.max_tokens,
+        min_tokens=sampling.min_tokens,
+        temperature=sampling.temperature,
+        top_p=sampling.top_p,
+        top_k=sampling.top_k,
+        min_p=sampling.min_p,
+        presence_penalty=sampling.presence_penalty,
+        frequency_penalty=sampling.frequency_penalty,
+        repetition_penalty=sampling.repetition_penalty,
+        seed=sampling.seed,
+        logit_bias=sampling.logit_bias,
+        logprobs=sampling.logprobs,
+        ignore_eos=sampling.ignore_eos,
     )
 
 
-def _output(result: Any, alternatives: int | None) -> Output:
+def _output(result: Any, sampling: Sampling) -> Tokens | Finished:
     [delta] = result.outputs
-    if delta.finish_reason not in (None, "stop", "length"):
-        raise unavailable(f"vLLM ended the generation early, with the reason {delta.finish_reason!r}.")
-    tokens = list(delta.token_ids)
+    ids = list(delta.token_ids)
+    reason = delta.finish_reason
+    alternatives = sampling.logprobs
+    if reason == "error" and sampling.grammar:
+        raise grammar_dead_end()
+    if reason not in (None, "stop", "length"):
+        raise unavailable(f"vLLM ended the generation early, with the reason {reason!r}.")
     logprobs = None
     if alternatives is not None:
-        logprobs = [_logprob(token, top, alternatives) for token, top in zip(tokens, delta.logprobs, strict=True)]
-    return Output(tokens, delta.finish_reason, result.num_cached_tokens or 0, logprobs)
+        steps = zip(ids, delta.logprobs, strict=True)
+        logprobs = [_logprob(token, candidates, alternatives) for token, candidates in steps]
+    return Finished(reason, ids, logprobs) if reason else Tokens(ids, logprobs)
 
 
-def _logprob(token: int, top: dict[int, Any], alternatives: int) -> Logprob:
-    ranked = sorted(top.items(), key=lambda item: -item[1].logprob)
-    return Logprob(top[token].logprob, [(id, entry.logprob) for id, entry in ranked[:alternatives]])
+def _logprob(token: int, candidates: dict[int, Any], alternatives: int) -> Logprob:
+    ranked = sorted(candidates.items(), key=lambda item: -item[1].logprob)
+    likeliest = [(id, entry.logprob) for id, entry in ranked[:alternatives]]
+    return Logprob(candidates[token].logprob, likeliest)

@@ -1,135 +1,157 @@
-"""The supervisor's child: it checks the configuration, starts Ray and Serve, and reports progress."""
+"""The driver of a private cluster, which runs as the supervisor's child.
 
-import json
+It checks the configuration, starts Ray and Serve, and then applies the edits that the supervisor
+sends.
+"""
+
+import asyncio
 import logging
 import math
 import os
 import pickle
-import shlex
-import shutil
 import sys
 import threading
 import time
-from http.client import HTTPConnection, HTTPException
+from collections.abc import Callable
+from functools import partial
+from multiprocessing.connection import Connection
+from pathlib import Path
 
-import ray
 from ray import serve
 
-from callgate_deployments.application import build_application
 from callgate_deployments.engines.arguments import UnknownArgument
-from callgate_deployments.local.preflight import preflight
+from callgate_deployments.local.applications import Applications
+from callgate_deployments.local.deployer import Deployer
+from callgate_deployments.local.preflight import check_settings, with_engines
 from callgate_deployments.local.processes import adopt_orphans, end_descendants
+from callgate_deployments.local.run_folder import deployed_marker, keep_logs_and_remove, ray_logs
+from callgate_deployments.local.start_up import ready_message, wait_until_healthy
+from callgate_deployments.local.stopping import drain, supervisor_is_gone, wait_for_stop_request
 from callgate_deployments.local.supervisor import Launch
-from callgate_router.config.schema import Config, Listen
-from callgate_router.errors import ConfigError
-from callgate_router.tenants.directory import Directory
+from callgate_deployments.local.worker_setup import adjust_serve
+from callgate_deployments.serve.names import ROUTERS_APPLICATION
+from callgate_deployments.serve.ray_internals import init_in_folder
+from callgate_router.accounting.logs import log_as_json
+from callgate_router.config.router import Listen
+from callgate_router.config.schema import Config
+from callgate_router.core.background import RESTART_AFTER_S, keep_running
+from callgate_router.core.errors import ConfigError
 
-_PROGRESS_EVERY_S = 5
-_WEATHER = {"name": "get_weather", "parameters": {"type": "object", "properties": {"city": {"type": "string"}}}}
+_STEP_EVERY_S = 0.25
+_OBJECT_STORE_BYTES = 256 * 2**20  # Callgate puts next to nothing there.
 
 
-def main(folder: str) -> int:
+def main(folder: Path, edits: Connection) -> int:
+    """Serve the `Launch` that is pickled on standard input. It returns only if starting fails."""
     launch: Launch = pickle.load(sys.stdin.buffer)
+    config = launch.config
+    console = _console_log()
     adopt_orphans()
-    threading.Thread(target=_end_with_supervisor, args=(folder,), daemon=True).start()
+    _in_background(partial(_stop_with_supervisor, folder, launch))
     try:
-        config = preflight(launch.config)
+        check_settings(config)
+        log_as_json(config.json_log)
+        deployer = Deployer(config, console)
     except ConfigError as error:
-        message = error.in_flags(launch.flags) if launch.flags and isinstance(error, UnknownArgument) else error
+        message = str(error)
+        if launch.flags and isinstance(error, UnknownArgument):
+            message = error.in_flags(launch.flags)
         print(f"callgate: {message}", file=sys.stderr)
         return 2
-    print(f"Starting Ray, with its logs in {folder}/session_latest/logs")
-    _start_ray(config, folder)
-    _deploy(config, launch)
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(launch.host, launch.host)
-    if failure := _wait_until_healthy(config, host, launch.port):
-        print(f"callgate: the models did not load.\n{failure}", file=sys.stderr)
+
+    print(f"Starting Ray, with its logs in {ray_logs(folder)}")
+    _start_ray(with_engines(config), folder)
+    applications = _start_serve(launch)
+    deployer.step(applications)
+    deployed_marker(folder).touch()
+    _in_background(lambda: asyncio.run(keep_running("shows edits", deployer.tenants.watch_file)))
+    step = partial(_step, deployer, applications, edits)
+    if failure := wait_until_healthy(launch, deployer, step):
+        print(f"callgate: {failure}", file=sys.stderr)
         return 1
-    print(_invitation(config, f"http://{f'[{host}]' if ':' in host else host}:{launch.port}/v1"))
+    print(ready_message(launch, deployer))
+    _in_background(partial(_repeat, step, console))
     while True:
-        os.wait()  # Adopted orphans must be collected.
+        os.wait()  # Collect the adopted orphans as they end.
 
 
-def _end_with_supervisor(folder: str) -> None:
-    os.read(sys.stdin.fileno(), 1)
-    end_descendants()
-    shutil.rmtree(folder, ignore_errors=True)
-    os._exit(1)
+def _step(deployer: Deployer, applications: Applications, edits: Connection) -> None:
+    if edits.poll(_STEP_EVERY_S):
+        deployer.accept(edits.recv())
+    deployer.step(applications)
 
 
-def _start_ray(config: Config, folder: str) -> None:
-    cpu_workers = sum(model.workers * model.replicas.max for model in config.models if not model.gpus_per_worker)
-    threads = os.environ.get("OMP_NUM_THREADS") or str(max(1, (os.cpu_count() or 1) // max(cpu_workers, 1)))
-    engine_cpus = sum(model.cpus * model.workers * model.replicas.max for model in config.models)
+def _repeat(step: Callable[[], None], console: logging.Logger) -> None:
+    while True:
+        try:
+            step()
+        except EOFError:  # The supervisor is gone, and this process is about to end.
+            return
+        except Exception:
+            console.exception("An edit could not be applied, and is tried again.")
+            time.sleep(RESTART_AFTER_S)
+
+
+def _in_background(work: Callable[[], None]) -> None:
+    threading.Thread(target=work, daemon=True).start()
+
+
+def _console_log() -> logging.Logger:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("callgate: %(message)s"))
+    log = logging.Logger("console")
+    log.addHandler(handler)
+    return log
+
+
+def _stop_with_supervisor(folder: Path, launch: Launch) -> None:
+    """Drain and exit when the supervisor asks. If it was killed, also clean up in its place."""
+    if wait_for_stop_request():
+        drain(ROUTERS_APPLICATION, launch.config.drain_timeout_s)
+    if supervisor_is_gone():
+        end_descendants()
+        assert launch.state_dir
+        keep_logs_and_remove(folder, launch.state_dir)
+    os._exit(0)
+
+
+def _start_ray(config: Config, folder: Path) -> None:
+    adjust_serve()  # If it does not fit this Ray, it fails here, and not unseen in a worker.
+    # Ray starts as many processes at once as it has CPUs, and keeps as many idle ones.
+    replicas = config.router.replicas.min + sum(model.replicas.min for model in config.models)
     logging.getLogger("ray.serve").setLevel(logging.WARNING)
-    ray.init(
+    init_in_folder(
+        str(folder),
         address="local",
-        # Ray's CPUs are only bookkeeping. With too few, replicas would wait for ever on a small machine.
-        num_cpus=math.ceil(engine_cpus + config.router.cpus * config.router.replicas.max),
-        object_store_memory=256 * 2**20,
+        num_cpus=min(math.ceil(replicas / 2), os.cpu_count() or 1),
+        object_store_memory=_OBJECT_STORE_BYTES,
         include_dashboard=False,
         logging_level=logging.WARNING,
         runtime_env={
-            "env_vars": {"OMP_NUM_THREADS": threads},
-            "worker_process_setup_hook": "callgate_deployments.local.worker_setup.adjust_serve",
+            "env_vars": {"OMP_NUM_THREADS": _threads_per_worker(config)},
+            "worker_process_setup_hook": f"{adjust_serve.__module__}.{adjust_serve.__name__}",
         },
-        _temp_dir=folder,
     )
 
 
-def _deploy(config: Config, launch: Launch) -> None:
-    listen = None if launch.proxy else Listen(host=launch.host, port=launch.port)
-    config = config.model_copy(update={"router": config.router.model_copy(update={"listen": listen})})
+def _threads_per_worker(config: Config) -> str:
+    """An equal share of the machine's cores for each worker that runs a model on the CPU."""
+    cpu_models = [model for model in config.models if not model.gpus_per_worker]
+    cpu_workers = sum(model.workers * model.replicas.max for model in cpu_models)
+    share = max(1, (os.cpu_count() or 1) // max(cpu_workers, 1))
+    return os.environ.get("OMP_NUM_THREADS") or str(share)
+
+
+def _start_serve(launch: Launch) -> Applications:
     serve.start(
         proxy_location="HeadOnly" if launch.proxy else "Disabled",
         http_options={"host": launch.host, "port": launch.port},
         logging_config={"log_level": "WARNING"},
     )
-    target = serve.RunTarget(build_application(config), "callgate", route_prefix="/" if launch.proxy else None)
-    serve.run_many([target], wait_for_applications_running=False)
-
-
-def _wait_until_healthy(config: Config, host: str, port: int) -> str | None:
-    """Return Serve's reason if the application fails instead."""
-    names = ", ".join(f"{model.name} ({model.engine} engine)" for model in config.models)
-    started = reported = time.monotonic()
-    print(f"Loading {names}")
-    while not _healthy(host, port):
-        application = serve.status().applications["callgate"]
-        if application.status == "DEPLOY_FAILED":
-            return "\n".join(filter(None, (deployment.message for deployment in application.deployments.values())))
-        if time.monotonic() - reported >= _PROGRESS_EVERY_S:
-            reported = time.monotonic()
-            print(f"Still loading, {reported - started:.0f} s")
-        time.sleep(0.25)
-    return None
-
-
-def _healthy(host: str, port: int) -> bool:
-    connection = HTTPConnection(host, port, timeout=2)
-    try:
-        connection.request("GET", "/health")
-        return connection.getresponse().status == 200
-    except (OSError, HTTPException):
-        return False
-    finally:
-        connection.close()
-
-
-def _invitation(config: Config, url: str) -> str:
-    request = {
-        "model": config.models[0].name,
-        "messages": [{"role": "user", "content": "What is the weather in Paris?"}],
-        "tools": [{"type": "function", "function": _WEATHER}],
-        "temperature": 0,
-    }
-    key = ' -H "Authorization: Bearer $API_KEY"' if not Directory(config).tenant("") else ""
-    command = (
-        f"curl {url}/chat/completions -H 'Content-Type: application/json'{key} -d {shlex.quote(json.dumps(request))}"
-    )
-    return f"\nCallgate is serving at {url}\nPress Ctrl-C to stop. To try it:\n\n{command}\n"
+    listen = None if launch.proxy else Listen(host=launch.host, port=launch.port)
+    return Applications(launch.config.cluster, listen)
 
 
 if __name__ == "__main__":
-    status = main(sys.argv[1])
+    status = main(Path(sys.argv[1]), Connection(int(sys.argv[2]), writable=False))
     os._exit(status)  # The supervisor ends Ray's processes faster than Ray's exit handlers would.

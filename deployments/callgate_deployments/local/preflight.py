@@ -1,54 +1,102 @@
-"""All that can fail before any weights load, the quickest first."""
+"""The checks that come before any weights load, the quickest first.
+
+`callgate serve` and `callgate check --config` both run them.
+"""
 
 import os
+import threading
+from pathlib import Path
 
-from ray._private.accelerators import get_accelerator_manager_for_resource
-
-from callgate_deployments.engines import engine_class
-from callgate_deployments.engines.choice import with_engine
-from callgate_router.checkpoint import locate
+from callgate_deployments.engines.env_vars import env_vars_of
+from callgate_deployments.engines.selection import choose_engine, engine_class
+from callgate_deployments.serve.ray_internals import visible_gpu_count
+from callgate_router.accounting.tracing import Tracer
 from callgate_router.config.schema import Config, ModelConfig
-from callgate_router.errors import ConfigError
-from callgate_router.formats.report import summary
-from callgate_router.logs import log_as_json
-from callgate_router.model import Model
-from callgate_router.tenants.directory import Directory
-from callgate_router.tenants.usage_log import UsageLog
-from callgate_router.tracing import Tracer
+from callgate_router.core.errors import ConfigError
+from callgate_router.http.tls import Certificate
+from callgate_router.models.checkpoint import locate
+from callgate_router.models.formats.report import summary
+from callgate_router.models.model import Model, load_beside_others
+from callgate_router.models.revisions import pin_revisions
+from callgate_router.tenants.directory import TenantDirectory
+
+_environment = threading.Lock()  # A model's variables are set for the whole process.
 
 
-def preflight(config: Config) -> Config:
-    """Check the configuration, download what it names, and return it with every engine chosen."""
-    Directory(config)  # These fail for a file that they cannot use, or a missing package.
-    UsageLog(config.usage_log)
-    log_as_json(config.json_log)
+def check_settings(config: Config) -> None:
+    """Check all but the models themselves."""
+    # Making each of these fails for a file that it cannot use, or for a missing package.
+    TenantDirectory(config, config.served_names)
+    if config.router.tls:
+        Certificate(config.router.tls)
     if config.otlp_endpoint:
         Tracer(config.otlp_endpoint)
-    gpus = _gpu_count()
-    models = tuple(with_engine(model, gpus > 0) for model in config.models)
-    for model in models:
-        engine_class(model).check_config(model)
-    needed = sum((model.gpus_per_worker or 0) * model.workers * max(model.replicas.min, 1) for model in models)
-    if needed > gpus:
-        raise ConfigError(f"the models need {needed:g} GPUs, and this machine has {gpus}")
-    for model in models:
-        print(f"Reading the tokenizer and template of {model.model}")
-        chat = Model(model).chat
-        print(summary(chat.agreement) if chat else "There is no chat template, so only /v1/completions will work.")
-    for model in filter(_downloads_weights, models):
-        print(f"Fetching the weights of {model.model}")
-        locate(model.model, model.revision, ["*.safetensors"])
+    _check_writable("usage_log", config.usage_log)
+    _check_writable("json_log", config.json_log)
+
+
+def with_engines(config: Config) -> Config:
+    """The configuration with every model's engine chosen for this machine."""
+    has_gpus = visible_gpu_count() > 0
+    models = tuple(choose_engine(model, has_gpus) for model in config.models)
     return config.model_copy(update={"models": models})
 
 
-def _gpu_count() -> int:
-    accelerator = get_accelerator_manager_for_resource("GPU")
-    count: int = accelerator.get_current_node_num_accelerators()
-    visible = accelerator.get_current_process_visible_accelerator_ids()
-    return count if visible is None else min(count, len(visible))
+def check_gpus(config: Config) -> None:
+    """Check that all models fit this machine at once. Those that scale to zero may take turns."""
+    needed = sum(gpus_of_replica(model) * model.replicas.min for model in config.models)
+    elastic = [model for model in config.models if not model.replicas.min]
+    needed += max(map(gpus_of_replica, elastic), default=0)
+    if needed > (gpus := visible_gpu_count()):
+        raise ConfigError(f"the models need {needed:g} GPUs, and this machine has {gpus}")
 
 
-def _downloads_weights(model: ModelConfig) -> bool:
-    """Whether the engine would fetch the usual files to the usual place, where nobody would see its progress."""
-    unusual = model.engine_args.keys() & {"load_format", "download_dir"}
-    return model.engine != "replay" and not unusual and not os.path.isdir(model.model)
+def gpus_of_replica(model: ModelConfig) -> float:
+    return (model.gpus_per_worker or 0) * model.workers
+
+
+def check_engine(model: ModelConfig) -> None:
+    """Check what needs no download."""
+    with _environment:
+        engine_class(model).check_config(model)
+
+
+def load_model(config: ModelConfig) -> Model:
+    """Load a model without its weights, and print what was found out about its tool calls."""
+    print(f"Reading the tokenizer and template of {config.model}")
+    model = load_beside_others(pin_revisions(config))
+    if config.engine == "vllm":
+        from callgate_deployments.engines.vllm_arguments import check_checkpoint
+
+        with _environment, env_vars_of(config):
+            check_checkpoint(model.checkpoint)
+    if model.chat:
+        print(summary(model.chat.resolved_format))
+    else:
+        print("There is no chat template, so only /v1/completions will work.")
+    return model
+
+
+def fetch_weights(model: ModelConfig) -> None:
+    """Download a model's weights here, where the user sees the progress, and not in its engine.
+
+    An engine that is told to use other files, or another folder, still fetches them itself.
+    """
+    uses_other_files = model.engine_args.keys() & {"load_format", "download_dir"}
+    if model.engine == "replay" or uses_other_files or os.path.isdir(model.model):
+        return
+    print(f"Fetching the weights of {model.model}")
+    locate(model.model, model.revision, ["*.safetensors"], token=model.hub_token)
+
+
+def _check_writable(key: str, path: str | None) -> None:
+    """Try to append to the file that the configuration's `key` names, and leave no new file."""
+    if not path:
+        return
+    is_new = not os.path.lexists(path)
+    try:
+        os.close(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o640))
+    except OSError as error:
+        raise ConfigError(f"{key}: cannot write {path}: {error.strerror}") from None
+    if is_new:
+        Path(path).unlink()

@@ -17,6 +17,7 @@ def adopt_orphans() -> None:
 
 
 def end_descendants() -> None:
+    """Ask every descendant to end, and then kill those that are left."""
     end = psutil.Process.terminate
     while descendants := psutil.Process().children(recursive=True):
         for process in descendants:

@@ -1,0 +1,87 @@
+"""Every name of vLLM that the engine needs and that is not part of vLLM's stable API.
+
+Any release may move these. `test_vllm_internals.py` then fails, and only this file has to change.
+"""
+
+import argparse
+from typing import Any
+
+from vllm import SamplingParams
+from vllm.exceptions import GracefulHTTPError, VLLMClientError
+from vllm.platforms import current_platform
+from vllm.usage.usage_lib import UsageContext
+from vllm.utils.argparse_utils import FlexibleArgumentParser
+from vllm.v1.engine.async_llm import AsyncLLM
+from vllm.v1.engine.exceptions import EngineDeadError
+from vllm.v1.metrics.loggers import StatLoggerBase
+
+__all__ = [
+    "AsyncLLM",
+    "EngineDeadError",
+    "FlexibleArgumentParser",
+    "GracefulHTTPError",
+    "StatLoggerBase",
+    "VLLMClientError",
+]
+
+# vLLM chooses its default batch limits by who uses it. This gives those of `vllm serve`.
+AS_VLLM_SERVE = UsageContext.OPENAI_API_SERVER
+_SMALLEST_TAG = '{"type": "structural_tag", "format": {"type": "const_string", "value": "a"}}'
+
+
+class ParamsWithTriedGrammar(SamplingParams):  # type: ignore[misc]
+    """`SamplingParams` whose grammar is known to compile.
+
+    vLLM would parse the grammar again for every sequence, on the event loop that all tokens pass.
+    """
+
+    def _validate_structured_outputs(self, *arguments: Any) -> None:
+        if not self.structured_outputs:
+            return
+        tag = self.structured_outputs.structural_tag
+        self.structured_outputs.structural_tag = _SMALLEST_TAG  # The other checks still apply.
+        super()._validate_structured_outputs(*arguments)
+        self.structured_outputs.structural_tag = tag
+
+
+def has_device() -> bool:
+    return bool(current_platform.device_type)
+
+
+def parser_actions(parser: Any) -> list[argparse.Action]:
+    return list(parser._actions)
+
+
+def default_batched_tokens(arguments: Any) -> int:
+    """The `max_num_batched_tokens` that `vllm serve` would choose on this device."""
+    world_size = arguments.tensor_parallel_size * arguments.pipeline_parallel_size
+    tokens_by_usage, _ = arguments.get_batch_defaults(world_size)
+    return int(tokens_by_usage[AS_VLLM_SERVE])
+
+
+def attention_heads(model_config: Any) -> int:
+    return int(model_config.model_arch_config.total_num_attention_heads)
+
+
+def kv_cache_tokens(llm: Any) -> int:
+    """The size of the KV cache of one data-parallel rank, once the engine has started."""
+    return int(llm.vllm_config.cache_config.kv_cache_size_tokens or 0)
+
+
+def verify_sampling_params(llm: Any, params: Any) -> None:
+    """Run the checks that vLLM would run only when it starts the request."""
+    inputs = llm.input_processor
+    params.verify(
+        model_config=inputs.model_config,
+        speculative_config=inputs.speculative_config,
+        structured_outputs_config=inputs.structured_outputs_config,
+        tokenizer=inputs.tokenizer,
+    )
+
+
+def token_prompt(ids: list[int], cache_salt: str | None) -> dict[str, Any]:
+    """A prompt in the form that vLLM's renderer gives, so that vLLM does no more work on it."""
+    prompt: dict[str, Any] = {"type": "token", "prompt_token_ids": ids}
+    if cache_salt:
+        prompt["cache_salt"] = cache_salt
+    return prompt

@@ -1,0 +1,1 @@
+"""The replicas' Prometheus metrics, and the ports that serve them."""

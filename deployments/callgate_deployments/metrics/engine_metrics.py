@@ -1,0 +1,45 @@
+"""One engine replica's Prometheus metrics."""
+
+from collections.abc import Iterator
+
+from prometheus_client import CollectorRegistry, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from callgate_deployments.engines.interface import LocalEngine
+from callgate_deployments.engines.queue import QueuedEngine
+
+
+def engine_metrics(model: str, queue: QueuedEngine, engine: LocalEngine) -> CollectorRegistry:
+    registry = CollectorRegistry()
+    registry.register(_EngineCollector(model, queue, engine))
+    return registry
+
+
+class _EngineCollector(Collector):
+    """Reads the values when they are scraped, so that they cost nothing for a token."""
+
+    def __init__(self, model: str, queue: QueuedEngine, engine: LocalEngine) -> None:
+        self._model = model
+        self._queue = queue
+        self._engine = engine
+
+    def collect(self) -> Iterator[Metric]:
+        queue = self._queue
+        waiting = queue.slots.waiting()
+        gauges = (
+            ("replicas", "1 for each replica.", 1),
+            ("running_requests", "Requests that have a slot.", queue.slots.running.total()),
+            ("waiting_requests", "Requests in the fair queue.", waiting),
+            ("kv_cache_usage_ratio", "The share of vLLM's KV cache.", self._engine.kv_cache_usage),
+        )
+        counters = (
+            ("prompt_tokens", "Tokens of the prompts that were read.", queue.prompt_tokens),
+            ("prefix_hit_tokens", "Those found in the prefix cache.", queue.cached_tokens),
+        )
+        for family_class, rows in ((GaugeMetricFamily, gauges), (CounterMetricFamily, counters)):
+            for name, meaning, value in rows:
+                family = family_class(f"callgate_engine_{name}", meaning, labels=["model"])
+                family.add_metric([self._model], value)
+                yield family
+        yield from self._engine.metrics(waiting)
