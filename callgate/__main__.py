@@ -1,3 +1,5 @@
+"""`python -m callgate` runs the `callgate` command."""
+
 import sys
 
 from callgate.cli import main

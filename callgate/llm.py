@@ -1,43 +1,64 @@
-"""Chats and completions from Python, with no server."""
+"""`LLM` answers chats and completions from Python, with no server."""
 
 import asyncio
 import os
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import msgspec
 
-from callgate_router.errors import RequestError
+from callgate.unknown_fields import describe_unknown_fields
+from callgate_router.apis.openai.chat_request import ChatBody
+from callgate_router.apis.openai.completions import CompletionBody
+from callgate_router.core.errors import RequestError
 
 Json = dict[str, Any]
 
+_CHAT_URL = "/v1/chat/completions"
+_COMPLETIONS_URL = "/v1/completions"
+
 
 class LLM:
-    """One model, loaded in this process. `keys` are those of a model in the configuration.
+    """An `LLM` is one model, loaded in this process.
 
-    Requests have the fields of the HTTP API, and replies are its JSON bodies. A refusal raises `RequestError`.
+    `keys` are those of a model in the configuration. Requests take the fields of the HTTP API, and
+    replies are its JSON bodies. A refused request raises `RequestError`. An unknown field is
+    ignored, as it is over HTTP, but with a `UserWarning`.
     """
 
     def __init__(self, model: str | os.PathLike[str], **keys: Any) -> None:
-        from callgate_deployments.offline import Offline
+        # The router and the engines are imported on first use, so that `import callgate` is quick.
+        from callgate_deployments.local.offline import OfflineRouter
         from callgate_router.config.loading import parse_config
 
-        given = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in keys.items()}
-        self._offline = Offline(parse_config({"models": [{"model": os.fspath(model), **given}]}))
+        model_keys = {"model": os.fspath(model)}
+        for key, value in keys.items():
+            model_keys[key] = os.fspath(value) if isinstance(value, os.PathLike) else value
+        self._offline = OfflineRouter(parse_config({"models": [model_keys]}))
 
     def chat(self, messages: Sequence[Mapping[str, Any]], **fields: Any) -> Json:
-        return self._offline.run(self._answer("/v1/chat/completions", {"messages": messages, **fields}))
+        """Return the Chat Completions reply to one conversation."""
+        _warn_of_unknown_fields(fields, ChatBody)
+        return self._offline.run(self._answer(_CHAT_URL, {"messages": messages, **fields}))
 
     def complete(self, prompt: str | Sequence[str] | Sequence[int], **fields: Any) -> Json:
-        return self._offline.run(self._answer("/v1/completions", {"prompt": prompt, **fields}))
+        """Return the Completions reply to a text, to several texts, or to a list of token ids."""
+        _warn_of_unknown_fields(fields, CompletionBody)
+        return self._offline.run(self._answer(_COMPLETIONS_URL, {"prompt": prompt, **fields}))
 
     def chat_each(
         self, conversations: Iterable[Sequence[Mapping[str, Any]]], **fields: Any
     ) -> list[Json | RequestError]:
-        """Run them together. Results are in order, and a refusal takes the place of its reply."""
+        """Answer many conversations concurrently, and return the replies in the same order.
+
+        A refusal is not raised. Its `RequestError` takes the place of the reply.
+        """
+        _warn_of_unknown_fields(fields, ChatBody)
         return self._offline.run(self._chat_each(list(conversations), fields))
 
     def close(self) -> None:
+        """Unload the model. Leaving a `with` block does the same."""
         self._offline.close()
 
     def __enter__(self) -> Self:
@@ -49,31 +70,39 @@ class LLM:
     async def _chat_each(self, conversations: list[Any], fields: Json) -> list[Json | RequestError]:
         slots = asyncio.Semaphore(self._offline.capacity)
 
-        async def one(messages: Any) -> Json | RequestError:
+        async def reply_or_refusal(messages: Any) -> Json | RequestError:
             async with slots:
                 try:
-                    return await self._answer("/v1/chat/completions", {"messages": messages, **fields})
+                    return await self._answer(_CHAT_URL, {"messages": messages, **fields})
                 except RequestError as error:
                     return error
 
-        return await asyncio.gather(*map(one, conversations))
+        return await asyncio.gather(*map(reply_or_refusal, conversations))
 
     async def _answer(self, url: str, body: Json) -> Json:
-        from callgate_router.endpoints import answer
+        """Give the body, as JSON, to the code that serves `url`, so it is checked as over HTTP."""
+        from callgate_router.service.endpoints import answer
 
         try:
-            raw = msgspec.json.encode(body, enc_hook=_plain)
+            request = msgspec.json.encode(body, enc_hook=_to_builtin)
         except (TypeError, UnicodeError, RecursionError) as error:
             raise RequestError(f"The request cannot be written as JSON: {error}") from None
-        return msgspec.json.decode(await answer(self._offline.router, url, raw), type=Json)
+        reply = await answer(self._offline.router, url, request)
+        return msgspec.json.decode(reply, type=Json)
 
 
-def _plain(value: object) -> object:
-    """Such as a message that the `openai` SDK returned, or a string out of a NumPy array."""
+def _warn_of_unknown_fields(fields: Json, body_type: type[msgspec.Struct]) -> None:
+    for message in describe_unknown_fields(fields, body_type):
+        # Level 3 is the caller of the `LLM` method that called this function.
+        warnings.warn(message, UserWarning, stacklevel=3)
+
+
+def _to_builtin(value: object) -> object:
+    """Convert a value that msgspec cannot encode into one that it can."""
     from pydantic import BaseModel
 
-    if isinstance(value, BaseModel):
+    if isinstance(value, BaseModel):  # Such as a message that the `openai` SDK returned.
         return value.model_dump(exclude_none=True)
-    if isinstance(value, str):
+    if isinstance(value, str):  # A subclass, such as an item of a NumPy array.
         return str(value)
     raise TypeError(f"it has a value of type {type(value).__name__}")

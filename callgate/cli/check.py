@@ -1,0 +1,115 @@
+"""`callgate check`: show a model's format, and prove that its template and the parser agree.
+
+With `--config`, it checks a whole configuration instead, as `callgate serve` would.
+"""
+
+from pathlib import Path
+from typing import Any
+
+from callgate.cli.flags.model import add_prompt_flags, command_parser, read_flags
+from callgate.cli.serve import read_launch
+from callgate_deployments.engines.arguments import UnknownArgument
+from callgate_deployments.local.supervisor import Launch
+from callgate_parsers.core.spelling import suggest
+from callgate_parsers.derive.analysis import TemplateAnalysis
+from callgate_parsers.templates.template import Template, TemplateError
+from callgate_router.config.loading import parse_config
+from callgate_router.config.schema import ModelConfig
+from callgate_router.core.errors import ConfigError
+from callgate_router.models.chat import load_chat
+from callgate_router.models.checkpoint import Checkpoint
+from callgate_router.models.formats.chosen_parser import find_chosen_parser
+from callgate_router.models.formats.report import report
+from callgate_router.models.formats.resolution import ResolvedFormat, resolve_format
+
+SUMMARY = "prove that a model's tool calls can be read, or check a configuration"
+
+_TEMPLATE_SUFFIXES = (".jinja", ".j2", ".jinja2")
+# A template by itself has no tokenizer to give it its special tokens.
+_ASSUMED_TOKENS = {"bos_token": "<s>", "eos_token": "</s>"}
+
+
+def run(words: list[str]) -> int:
+    """Run the command. The exit status is 1 if a template crashes or calls would be misread."""
+    if any(word.partition("=")[0] == "--config" for word in words):
+        return _check_configuration(read_launch(words))
+    keys = _read_model_keys(words)
+    source = Path(keys["model"]).expanduser()
+    if source.is_file() or source.suffix in _TEMPLATE_SUFFIXES:
+        resolved_format = _format_of_template(_parse_model(keys | {"chat_template": keys["model"]}))
+    else:
+        resolved_format = _format_of_model(_parse_model(keys))
+    print(report(resolved_format))
+    return 1 if resolved_format.problem else 0
+
+
+def _read_model_keys(words: list[str]) -> dict[str, Any]:
+    """Return the command line as the keys of one model's configuration."""
+    parser = command_parser(
+        "check",
+        usage="%(prog)s MODEL_OR_TEMPLATE [flags]\n       %(prog)s --config FILE",
+        description=f"{SUMMARY.capitalize()}. Loads no weights.",
+        epilog=(
+            "With --config, it checks all that `callgate serve` checks for the same words, "
+            "and starts nothing."
+        ),
+    )
+    parser.add_argument(
+        "model", metavar="MODEL_OR_TEMPLATE", help="a hub name, a folder, or a chat template's file"
+    )
+    add_prompt_flags(parser.add_argument)
+    keys, unknown_names = read_flags(parser, words)
+    for name in unknown_names:
+        flag = "--" + name.replace("_", "-")
+        parser.error(f"unknown flag {flag}{suggest(flag, parser._option_string_actions)}")
+    return keys
+
+
+def _parse_model(keys: dict[str, Any]) -> ModelConfig:
+    return parse_config({"models": [keys]}).models[0]
+
+
+def _format_of_template(config: ModelConfig) -> ResolvedFormat:
+    file = config.chat_template
+    assert file
+    try:
+        template = Template(file.text, _ASSUMED_TOKENS | config.default_chat_template_kwargs)
+        analysis = TemplateAnalysis(template, [_ASSUMED_TOKENS["eos_token"]])
+    except TemplateError as error:
+        raise ConfigError(f"{file.name}: {error}") from None
+    if not (analysis.renders or analysis.crash):
+        message = f"{file.name} is not a chat template: it does not render a user's message"
+        raise ConfigError(message)
+    return resolve_format(analysis, find_chosen_parser(config, checkpoint=None))
+
+
+def _format_of_model(config: ModelConfig) -> ResolvedFormat:
+    chat = load_chat(Checkpoint(config))
+    if not chat:
+        raise ConfigError(f"{config.model} has no chat template: give one with --chat-template")
+    return chat.resolved_format
+
+
+def _check_configuration(launch: Launch) -> int:
+    from callgate_deployments.local import preflight
+
+    preflight.check_settings(launch.config)
+    config = preflight.with_engines(launch.config)
+    try:
+        for model in config.models:
+            preflight.check_engine(model)
+    except UnknownArgument as error:
+        raise ConfigError(error.in_flags(launch.flags) if launch.flags else str(error)) from None
+    preflight.check_gpus(config)
+    chats = {model.name: preflight.load_model(model).chat for model in config.models}
+    formats = {name: chat.resolved_format for name, chat in chats.items() if chat}
+    misread = [name for name, resolved in formats.items() if resolved.misread]
+    crashing = [name for name, resolved in formats.items() if resolved.analysis.crash]
+    if misread:
+        print(f"The tool calls of {', '.join(misread)} would be misread.")
+    if crashing:
+        print(f"The chat template of {', '.join(crashing)} crashes.")
+    if misread or crashing:
+        return 1
+    print("The configuration can be served.")
+    return 0

@@ -1,0 +1,210 @@
+"""These are the flags that describe one model, which `serve`, `batch` and `check` share.
+
+A command makes its parser with `command_parser`, adds the groups of flags that it takes, and reads
+its command line with `read_flags`. `config_from_flags` turns the result into a configuration.
+"""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from callgate.cli.flags.engine import read_value, split_flags
+from callgate_parsers.core.spelling import suggest
+from callgate_parsers.formats.registry import format_names
+from callgate_router.config.loading import load_config, parse_config
+from callgate_router.config.schema import Config
+from callgate_router.core.errors import ConfigError
+
+ENGINE_FLAGS_HELP = (
+    "Any other flag, such as --max-model-len, goes to the engine and means what it means to vLLM."
+)
+# These switch on in vLLM what Callgate always does. They are accepted so that its commands work.
+_ALWAYS_ON = (
+    "--enable-auto-tool-choice",
+    "--enable-prompt-tokens-details",
+    "--disable-log-requests",
+    "--disable-uvicorn-access-log",
+)
+
+
+def command_parser(
+    command: str, usage: str, description: str, epilog: str | None = None
+) -> argparse.ArgumentParser:
+    """Return a parser for `callgate COMMAND`, with no flags yet.
+
+    A flag that is not given is absent from its result, so the configuration's own default holds.
+    """
+    return argparse.ArgumentParser(
+        prog=f"callgate {command}",
+        usage=usage,
+        description=description,
+        epilog=epilog,
+        argument_default=argparse.SUPPRESS,
+        allow_abbrev=False,
+    )
+
+
+def add_prompt_flags(add: Callable[..., Any]) -> None:
+    """Declare the flags for the tokenizer, the chat template and the parsers.
+
+    `add` is a parser's `add_argument`.
+    """
+    add("--revision", help="a branch, tag or commit on the hub")
+    add("--tokenizer", metavar="SOURCE", help="a hub name or folder to take the tokenizer from")
+    add(
+        "--tokenizer-mode",
+        type=str.lower,
+        metavar="MODE",
+        help="as in vLLM: auto, hf, mistral, deepseek_v32 and so on",
+    )
+    add(
+        "--trust-remote-code",
+        action=argparse.BooleanOptionalAction,
+        help="run the model's own Python code",
+    )
+    add("--chat-template", metavar="FILE", help="a template to use in place of the model's")
+    add(
+        "--default-chat-template-kwargs",
+        type=read_value,
+        metavar="JSON",
+        help="variables for the template",
+    )
+    add(
+        "--allow-control-tokens",
+        action="store_true",
+        help="let a client's text spell control tokens",
+    )
+    add(
+        "--prompt-cache-mb",
+        type=float,
+        metavar="MB",
+        help="memory for the ids of text seen before; default: 128",
+    )
+    parser_names = ", ".join(format_names())
+    add(
+        "--tool-call-parser",
+        metavar="NAME",
+        help=f"default: the format that the template shows. Or one of: {parser_names}",
+    )
+    add("--tool-parser-plugin", metavar="FILE", help="Python that registers more formats")
+    add("--reasoning-parser", metavar="NAME", help="accepted, and never needed")
+
+
+def add_engine_flags(add: Callable[..., Any]) -> None:
+    """Declare the flags for running a model, which `serve` and `batch` take.
+
+    `add` is a parser's `add_argument`. vLLM's other flags need no declaration: see `read_flags`.
+    """
+    add("--config", type=Path, metavar="FILE", help="a YAML file that describes the models")
+    add(
+        "--served-model-name",
+        nargs="+",
+        metavar="NAME",
+        help="the model's name in requests, then its aliases",
+    )
+    add(
+        "--strict-tools",
+        action="store_true",
+        help="hold every call to the model's format and its tool's schema while decoding",
+    )
+    add(
+        "--lower-max-tokens",
+        action="store_true",
+        help="lower a max_tokens that does not fit the context, rather than refuse it",
+    )
+    add(
+        "--max-running-requests",
+        type=int,
+        metavar="N",
+        help="the same as --max-num-seqs; the rest wait",
+    )
+    add(
+        "--max-grammar-step-ms",
+        type=float,
+        metavar="MS",
+        help="what a tenant's grammars may add to each step of the engine; default: 50",
+    )
+    add(
+        "--engine",
+        metavar="vllm|transformers|replay",
+        help="default: vllm where it has a device, else transformers",
+    )
+    add("--replay", metavar="FILE", help="the replay engine's script")
+    add(
+        "--replay-step-ms",
+        type=float,
+        metavar="MS",
+        help="the replay engine's time for a token; default: 20",
+    )
+    add("--tensor-parallel-size", "-tp", type=int, metavar="N")
+    add("--pipeline-parallel-size", "-pp", type=int, metavar="N")
+    add(
+        "--data-parallel-size",
+        "-dp",
+        type=int,
+        metavar="N",
+        help="within each replica, on one node",
+    )
+    add(
+        "--env-vars",
+        type=read_value,
+        metavar="JSON",
+        help="environment variables for the model's engine",
+    )
+    add(*_ALWAYS_ON, dest="always_on", action="store_true", help="accepted; these always hold")
+
+
+def read_flags(
+    parser: argparse.ArgumentParser, words: list[str]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the command's own options and the engine's arguments, each as a dict by key.
+
+    Every flag that `parser` does not know is taken to be the engine's.
+    """
+    own_words, engine_args = split_flags(words, own_flags=flag_names(parser))
+    options = vars(parser.parse_args(own_words))
+    options.pop("always_on", None)
+    return options, engine_args
+
+
+def flag_names(parser: argparse.ArgumentParser) -> tuple[str, ...]:
+    """Return every spelling of the parser's flags, such as `--output` and `-o`."""
+    return tuple(parser._option_string_actions)  # argparse has no public way to list them.
+
+
+def flag_of_key(key: str) -> str:
+    """Return the flag that sets a key, such as `--chat-template` for `chat_template`."""
+    return "--" + key.replace("_", "-")
+
+
+def config_from_flags(
+    options: dict[str, Any], engine_args: dict[str, Any], allowed_with_file: list[str]
+) -> Config:
+    """Return the configuration in the `--config` file, or else that of the one model in the flags.
+
+    A model's flags cannot be combined with a file. `allowed_with_file` lists the command's flags
+    that can, so that the error can suggest one for a misspelt flag.
+    """
+    model_keys = options.copy()
+    config_file = model_keys.pop("config", None)
+    if config_file:
+        _refuse_model_flags([*model_keys, *engine_args], allowed_with_file)
+        return load_config(config_file)
+
+    if "model" not in model_keys:
+        raise ConfigError("give a MODEL, before any flags for the engine, or --config FILE")
+    name, *aliases = model_keys.pop("served_model_name", [model_keys["model"]])
+    model_keys |= {"name": name, "aliases": aliases, "engine_args": engine_args}
+    return parse_config({"models": [model_keys]})
+
+
+def _refuse_model_flags(keys: list[str], allowed_with_file: list[str]) -> None:
+    """Raise `ConfigError` for the first of the keys, which were given beside `--config`."""
+    if not keys:
+        return
+    flag = "MODEL" if keys[0] == "model" else flag_of_key(keys[0])
+    raise ConfigError(
+        f"{flag} cannot be combined with --config, whose file describes the models"
+        f"{suggest(flag, allowed_with_file)}"
+    )
