@@ -48,7 +48,7 @@ spec:
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
-  name: callgate-engine
+  name: callgate-engine-gpu
   labels:
     app.kubernetes.io/part-of: callgate
     app.kubernetes.io/instance: "callgate"
@@ -60,6 +60,7 @@ spec:
       app.kubernetes.io/part-of: callgate
       app.kubernetes.io/instance: "callgate"
       app.kubernetes.io/component: engine
+      ray.io/group: gpu
 ---
 # Source: callgate/templates/valkey.yaml
 apiVersion: v1
@@ -138,14 +139,6 @@ spec:
         drain_timeout_s: 600
         engines_metrics_port: 9399
         json_log: /proc/1/fd/2
-        models:
-        - engine: vllm
-          engine_args:
-            max_model_len: 32768
-          gpus_per_worker: 1
-          model: Qwen/Qwen3-8B
-          node_resource: callgate-gpu
-          single_node: true
         router:
           cpus: 1
           listen:
@@ -157,8 +150,47 @@ spec:
             min: 2
         tenants_file: /etc/callgate/tenants.yaml
         usage_log: /proc/1/fd/1
-      import_path: callgate:build_app
+      deployments:
+      - name: catalog
+        user_config:
+          models:
+          - engine: vllm
+            engine_args:
+              max_model_len: 32768
+            gpus_per_worker: 1
+            model: Qwen/Qwen3-8B
+            node_resource: callgate-gpu
+            single_node: true
+          routes: []
+      import_path: callgate:build_routers
       name: callgate
+      route_prefix: null
+    - args:
+        drain_timeout_s: 600
+        engines_metrics_port: 9399
+        json_log: /proc/1/fd/2
+        models:
+        - engine: vllm
+          engine_args:
+            max_model_len: 32768
+          gpus_per_worker: 1
+          model: Qwen/Qwen3-8B
+          node_resource: callgate-gpu
+          single_node: true
+      deployments:
+      - autoscaling_config:
+          downscale_delay_s: 300
+          look_back_period_s: 12
+          max_replicas: 1
+          min_replicas: 1
+          policy:
+            policy_function: callgate_deployments.serve.autoscaling:wanted_replicas
+          target_ongoing_requests: 256
+          upscale_delay_s: 5
+        max_surge_percent: 25
+        name: engine-Qwen-Qwen3-8B-a82fd5
+      import_path: callgate:build_model
+      name: model-Qwen-Qwen3-8B-a82fd5
       route_prefix: null
     proxy_location: Disabled
   excludeHeadPodFromServeSvc: true
@@ -190,13 +222,14 @@ spec:
             app.kubernetes.io/part-of: callgate
         spec:
           securityContext:
-            runAsNonRoot: true
-            runAsUser: 1000
-            runAsGroup: 1000
             fsGroup: 1000
             fsGroupChangePolicy: OnRootMismatch
-            seccompProfile: {type: RuntimeDefault}
-          terminationGracePeriodSeconds: 660
+            runAsGroup: 1000
+            runAsNonRoot: true
+            runAsUser: 1000
+            seccompProfile:
+              type: RuntimeDefault
+          terminationGracePeriodSeconds: 10
           enableServiceLinks: false
           containers:
             - name: ray
@@ -204,29 +237,30 @@ spec:
               imagePullPolicy: IfNotPresent
               securityContext:
                 allowPrivilegeEscalation: false
-                capabilities: {drop: [ALL]}
+                capabilities:
+                  drop:
+                  - ALL
               resources: {"requests":{"cpu":1,"memory":"4Gi"}}
               env:
-                - {name: HF_HOME, value: /cache/huggingface}
-                - {name: VLLM_CACHE_ROOT, value: /cache/vllm}
-                - {name: HF_HUB_DISABLE_TELEMETRY, value: "1"}
-                - {name: RAY_SERVE_CONTROL_LOOP_INTERVAL_S, value: "0.5"}
-                - {name: RAY_SERVE_FORCE_STOP_UNHEALTHY_REPLICAS, value: "1"}
-                - {name: RAY_SERVE_FREEZE_GC_ON_STARTUP, value: "1"}
-                - {name: RAY_SERVE_HANDLE_AUTOSCALING_METRIC_PUSH_INTERVAL_S, value: "2"}
-                - {name: RAY_SERVE_LOG_TO_STDERR, value: "0"}
-                - {name: RAY_SERVE_REPLICA_AUTOSCALING_METRIC_PUSH_INTERVAL_S, value: "2"}
-                - {name: RAY_SERVE_REQUEST_PATH_LOG_BUFFER_SIZE, value: "1000"}
-                - {name: RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP, value: "0"}
-                - {name: RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD, value: "0"}
-                - {name: RAY_SERVE_USE_GRPC_BY_DEFAULT, value: "1"}
-                - {name: RAY_USAGE_STATS_ENABLED, value: "0"}
-                - {name: RAY_raylet_report_resources_period_milliseconds, value: "500"}
-                - {name: RAY_worker_niceness, value: "0"}
-                - {name: VLLM_NO_USAGE_STATS, value: "1"}
-                - {name: RAY_AUTH_MODE, value: token}
-                - name: RAY_AUTH_TOKEN
-                  valueFrom: {secretKeyRef: {name: "callgate-ray", key: auth_token}}
+                - {"name":"HF_HOME","value":"/cache/huggingface"}
+                - {"name":"VLLM_CACHE_ROOT","value":"/cache/vllm"}
+                - {"name":"HF_HUB_DISABLE_TELEMETRY","value":"1"}
+                - {"name":"RAY_SERVE_CONTROL_LOOP_INTERVAL_S","value":"0.5"}
+                - {"name":"RAY_SERVE_FORCE_STOP_UNHEALTHY_REPLICAS","value":"1"}
+                - {"name":"RAY_SERVE_FREEZE_GC_ON_STARTUP","value":"1"}
+                - {"name":"RAY_SERVE_HANDLE_AUTOSCALING_METRIC_PUSH_INTERVAL_S","value":"2"}
+                - {"name":"RAY_SERVE_LOG_TO_STDERR","value":"0"}
+                - {"name":"RAY_SERVE_REPLICA_AUTOSCALING_METRIC_PUSH_INTERVAL_S","value":"2"}
+                - {"name":"RAY_SERVE_REQUEST_PATH_LOG_BUFFER_SIZE","value":"1000"}
+                - {"name":"RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP","value":"0"}
+                - {"name":"RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD","value":"0"}
+                - {"name":"RAY_SERVE_USE_GRPC_BY_DEFAULT","value":"1"}
+                - {"name":"RAY_USAGE_STATS_ENABLED","value":"0"}
+                - {"name":"RAY_raylet_report_resources_period_milliseconds","value":"500"}
+                - {"name":"RAY_worker_niceness","value":"0"}
+                - {"name":"VLLM_NO_USAGE_STATS","value":"1"}
+                - {"name":"RAY_AUTH_MODE","value":"token"}
+                - {"name":"RAY_AUTH_TOKEN","valueFrom":{"secretKeyRef":{"key":"auth_token","name":"callgate-ray"}}}
               ports:
                 - {name: gcs-server, containerPort: 6379}
                 - {name: dashboard, containerPort: 8265}
@@ -254,12 +288,13 @@ spec:
               app.kubernetes.io/part-of: callgate
           spec:
             securityContext:
-              runAsNonRoot: true
-              runAsUser: 1000
-              runAsGroup: 1000
               fsGroup: 1000
               fsGroupChangePolicy: OnRootMismatch
-              seccompProfile: {type: RuntimeDefault}
+              runAsGroup: 1000
+              runAsNonRoot: true
+              runAsUser: 1000
+              seccompProfile:
+                type: RuntimeDefault
             terminationGracePeriodSeconds: 1560
             enableServiceLinks: false
             automountServiceAccountToken: false
@@ -275,33 +310,33 @@ spec:
                 imagePullPolicy: IfNotPresent
                 securityContext:
                   allowPrivilegeEscalation: false
-                  capabilities: {drop: [ALL]}
+                  capabilities:
+                    drop:
+                    - ALL
                 resources: {"requests":{"cpu":1,"memory":"4Gi"}}
                 env:
-                  - {name: HF_HOME, value: /cache/huggingface}
-                  - {name: VLLM_CACHE_ROOT, value: /cache/vllm}
-                  - {name: RAY_gcs_rpc_server_reconnect_timeout_s, value: "600"}
-                  - {name: HF_HUB_DISABLE_TELEMETRY, value: "1"}
-                  - {name: RAY_SERVE_CONTROL_LOOP_INTERVAL_S, value: "0.5"}
-                  - {name: RAY_SERVE_FORCE_STOP_UNHEALTHY_REPLICAS, value: "1"}
-                  - {name: RAY_SERVE_FREEZE_GC_ON_STARTUP, value: "1"}
-                  - {name: RAY_SERVE_HANDLE_AUTOSCALING_METRIC_PUSH_INTERVAL_S, value: "2"}
-                  - {name: RAY_SERVE_LOG_TO_STDERR, value: "0"}
-                  - {name: RAY_SERVE_REPLICA_AUTOSCALING_METRIC_PUSH_INTERVAL_S, value: "2"}
-                  - {name: RAY_SERVE_REQUEST_PATH_LOG_BUFFER_SIZE, value: "1000"}
-                  - {name: RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP, value: "0"}
-                  - {name: RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD, value: "0"}
-                  - {name: RAY_SERVE_USE_GRPC_BY_DEFAULT, value: "1"}
-                  - {name: RAY_USAGE_STATS_ENABLED, value: "0"}
-                  - {name: RAY_raylet_report_resources_period_milliseconds, value: "500"}
-                  - {name: RAY_worker_niceness, value: "0"}
-                  - {name: VLLM_NO_USAGE_STATS, value: "1"}
-                  - {name: RAY_AUTH_MODE, value: token}
-                  - name: RAY_AUTH_TOKEN
-                    valueFrom: {secretKeyRef: {name: "callgate-ray", key: auth_token}}
-                  - {name: CALLGATE_STORE, value: "redis://callgate-valkey:6379/0"}
-                  - name: CALLGATE_STORE_PASSWORD
-                    valueFrom: {secretKeyRef: {name: "callgate-valkey", key: password}}
+                  - {"name":"HF_HOME","value":"/cache/huggingface"}
+                  - {"name":"VLLM_CACHE_ROOT","value":"/cache/vllm"}
+                  - {"name":"RAY_gcs_rpc_server_reconnect_timeout_s","value":"600"}
+                  - {"name":"HF_HUB_DISABLE_TELEMETRY","value":"1"}
+                  - {"name":"RAY_SERVE_CONTROL_LOOP_INTERVAL_S","value":"0.5"}
+                  - {"name":"RAY_SERVE_FORCE_STOP_UNHEALTHY_REPLICAS","value":"1"}
+                  - {"name":"RAY_SERVE_FREEZE_GC_ON_STARTUP","value":"1"}
+                  - {"name":"RAY_SERVE_HANDLE_AUTOSCALING_METRIC_PUSH_INTERVAL_S","value":"2"}
+                  - {"name":"RAY_SERVE_LOG_TO_STDERR","value":"0"}
+                  - {"name":"RAY_SERVE_REPLICA_AUTOSCALING_METRIC_PUSH_INTERVAL_S","value":"2"}
+                  - {"name":"RAY_SERVE_REQUEST_PATH_LOG_BUFFER_SIZE","value":"1000"}
+                  - {"name":"RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP","value":"0"}
+                  - {"name":"RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD","value":"0"}
+                  - {"name":"RAY_SERVE_USE_GRPC_BY_DEFAULT","value":"1"}
+                  - {"name":"RAY_USAGE_STATS_ENABLED","value":"0"}
+                  - {"name":"RAY_raylet_report_resources_period_milliseconds","value":"500"}
+                  - {"name":"RAY_worker_niceness","value":"0"}
+                  - {"name":"VLLM_NO_USAGE_STATS","value":"1"}
+                  - {"name":"RAY_AUTH_MODE","value":"token"}
+                  - {"name":"RAY_AUTH_TOKEN","valueFrom":{"secretKeyRef":{"key":"auth_token","name":"callgate-ray"}}}
+                  - {"name":"CALLGATE_STORE","value":"redis://callgate-valkey:6379/0"}
+                  - {"name":"CALLGATE_STORE_PASSWORD","valueFrom":{"secretKeyRef":{"key":"password","name":"callgate-valkey"}}}
                 ports:
                   - {name: serve, containerPort: 8000}
                   - {name: callgate, containerPort: 9400}
@@ -333,14 +368,16 @@ spec:
               app.kubernetes.io/component: engine
               app.kubernetes.io/instance: callgate
               app.kubernetes.io/part-of: callgate
+              ray.io/group: gpu
           spec:
             securityContext:
-              runAsNonRoot: true
-              runAsUser: 1000
-              runAsGroup: 1000
               fsGroup: 1000
               fsGroupChangePolicy: OnRootMismatch
-              seccompProfile: {type: RuntimeDefault}
+              runAsGroup: 1000
+              runAsNonRoot: true
+              runAsUser: 1000
+              seccompProfile:
+                type: RuntimeDefault
             terminationGracePeriodSeconds: 1560
             enableServiceLinks: false
             automountServiceAccountToken: false
@@ -350,30 +387,31 @@ spec:
                 imagePullPolicy: IfNotPresent
                 securityContext:
                   allowPrivilegeEscalation: false
-                  capabilities: {drop: [ALL]}
+                  capabilities:
+                    drop:
+                    - ALL
                 resources: {"limits":{"memory":"32Gi","nvidia.com/gpu":1},"requests":{"cpu":4,"memory":"32Gi","nvidia.com/gpu":1}}
                 env:
-                  - {name: HF_HOME, value: /cache/huggingface}
-                  - {name: VLLM_CACHE_ROOT, value: /cache/vllm}
-                  - {name: RAY_gcs_rpc_server_reconnect_timeout_s, value: "600"}
-                  - {name: HF_HUB_DISABLE_TELEMETRY, value: "1"}
-                  - {name: RAY_SERVE_CONTROL_LOOP_INTERVAL_S, value: "0.5"}
-                  - {name: RAY_SERVE_FORCE_STOP_UNHEALTHY_REPLICAS, value: "1"}
-                  - {name: RAY_SERVE_FREEZE_GC_ON_STARTUP, value: "1"}
-                  - {name: RAY_SERVE_HANDLE_AUTOSCALING_METRIC_PUSH_INTERVAL_S, value: "2"}
-                  - {name: RAY_SERVE_LOG_TO_STDERR, value: "0"}
-                  - {name: RAY_SERVE_REPLICA_AUTOSCALING_METRIC_PUSH_INTERVAL_S, value: "2"}
-                  - {name: RAY_SERVE_REQUEST_PATH_LOG_BUFFER_SIZE, value: "1000"}
-                  - {name: RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP, value: "0"}
-                  - {name: RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD, value: "0"}
-                  - {name: RAY_SERVE_USE_GRPC_BY_DEFAULT, value: "1"}
-                  - {name: RAY_USAGE_STATS_ENABLED, value: "0"}
-                  - {name: RAY_raylet_report_resources_period_milliseconds, value: "500"}
-                  - {name: RAY_worker_niceness, value: "0"}
-                  - {name: VLLM_NO_USAGE_STATS, value: "1"}
-                  - {name: RAY_AUTH_MODE, value: token}
-                  - name: RAY_AUTH_TOKEN
-                    valueFrom: {secretKeyRef: {name: "callgate-ray", key: auth_token}}
+                  - {"name":"HF_HOME","value":"/cache/huggingface"}
+                  - {"name":"VLLM_CACHE_ROOT","value":"/cache/vllm"}
+                  - {"name":"RAY_gcs_rpc_server_reconnect_timeout_s","value":"600"}
+                  - {"name":"HF_HUB_DISABLE_TELEMETRY","value":"1"}
+                  - {"name":"RAY_SERVE_CONTROL_LOOP_INTERVAL_S","value":"0.5"}
+                  - {"name":"RAY_SERVE_FORCE_STOP_UNHEALTHY_REPLICAS","value":"1"}
+                  - {"name":"RAY_SERVE_FREEZE_GC_ON_STARTUP","value":"1"}
+                  - {"name":"RAY_SERVE_HANDLE_AUTOSCALING_METRIC_PUSH_INTERVAL_S","value":"2"}
+                  - {"name":"RAY_SERVE_LOG_TO_STDERR","value":"0"}
+                  - {"name":"RAY_SERVE_REPLICA_AUTOSCALING_METRIC_PUSH_INTERVAL_S","value":"2"}
+                  - {"name":"RAY_SERVE_REQUEST_PATH_LOG_BUFFER_SIZE","value":"1000"}
+                  - {"name":"RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP","value":"0"}
+                  - {"name":"RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD","value":"0"}
+                  - {"name":"RAY_SERVE_USE_GRPC_BY_DEFAULT","value":"1"}
+                  - {"name":"RAY_USAGE_STATS_ENABLED","value":"0"}
+                  - {"name":"RAY_raylet_report_resources_period_milliseconds","value":"500"}
+                  - {"name":"RAY_worker_niceness","value":"0"}
+                  - {"name":"VLLM_NO_USAGE_STATS","value":"1"}
+                  - {"name":"RAY_AUTH_MODE","value":"token"}
+                  - {"name":"RAY_AUTH_TOKEN","valueFrom":{"secretKeyRef":{"key":"auth_token","name":"callgate-ray"}}}
                 ports:
                   - {name: callgate, containerPort: 9399}
                 startupProbe: {httpGet: {path: /api/healthz, port: 52365}, periodSeconds: 5, failureThreshold: 120}

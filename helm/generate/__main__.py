@@ -1,4 +1,4 @@
-"""Writes the files of the chart and of k8s/ that follow from the source: `python -m helm.generate`."""
+"""`python -m helm.generate` rewrites the generated files of the chart and of k8s/."""
 
 from helm.generate.files import generated
 

@@ -1,3 +1,5 @@
+# A 70B model whose replicas each take four H100s. The model is gated, so first create the Secret
+# hub-token, with a Hugging Face token under the key `token`.
 models:
   - model: meta-llama/Llama-3.3-70B-Instruct
     name: llama-70b

@@ -1,4 +1,5 @@
-# A trial with no GPU. The engine's image is built with --build-arg EXTRAS=cpu.
+# A trial with no GPU. Build the engine image with --build-arg EXTRAS=cpu, and name it
+# callgate-engine-cpu.
 models:
   - {model: ibm-granite/granite-4.0-350m, name: granite, engine: transformers, cpus: 4}
 engineGroups:

@@ -1,4 +1,5 @@
-# Several models, one of which spans two nodes, for two tenants. Replace the digests: `callgate keys new`.
+# Three models on two kinds of node, for two tenants. The largest model spans two nodes.
+# Replace each digest with one from `callgate keys new`.
 models:
   - {model: Qwen/Qwen3-8B, name: small, accelerator_type: L40S, replicas: {min: 0, max: 4}}
   - {model: Qwen/Qwen3-Coder-30B-A3B-Instruct, name: coder, tensor_parallel_size: 2, accelerator_type: H200}

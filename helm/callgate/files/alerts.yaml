@@ -13,6 +13,11 @@ groups:
         for: 15m
         labels: {severity: critical}
         annotations: {summary: "Requests wait for {{ $labels.model }}, which has no replica."}
+      - alert: CallgateModelCannotLoad
+        expr: max by (job, model) (callgate_model_failed{job="JOB"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.model }}, or its newest version, cannot be loaded."}
       - alert: CallgateRequestsFail
         expr: |
           sum by (job, model) (rate(callgate_requests_total{job="JOB", outcome="failed"}[5m]))
@@ -22,7 +27,7 @@ groups:
         annotations: {summary: "Over 5% of the requests for {{ $labels.model }} fail."}
       - alert: CallgateToolCallsAreBad
         expr: |
-          sum by (job, model) (rate(callgate_tool_calls_total{job="JOB", outcome!="valid"}[15m]))
+          sum by (job, model) (rate(callgate_tool_calls_total{job="JOB", outcome!~"valid|repaired"}[15m]))
           / sum by (job, model) (rate(callgate_tool_calls_total{job="JOB"}[15m])) > 0.1
           and sum by (job, model) (increase(callgate_tool_calls_total{job="JOB"}[15m])) >= 20
         for: 5m
@@ -49,6 +54,11 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "A router cannot reach Valkey, so limits are not shared."}
+      - alert: CallgateUsageIsNotWritten
+        expr: sum by (job) (callgate_unwritten_usage_records{job="JOB"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "A router cannot write its usage records."}
       - alert: CallgateTenantsEditIsRefused
         expr: min by (job) (callgate_tenants_in_force{job="JOB"}) == 0
         for: 5m

@@ -12,14 +12,30 @@
 {{- include "callgate.range" ((.Values.router | default dict).replicas | default (dict "min" 2 "max" 8)) -}}
 {{- end -}}
 
-{{/* Takes a model, and fails for the mistakes that its schema cannot name well. */}}
+{{/* Takes a model and files/refused.json, and fails for the mistakes that the schema cannot name well. */}}
 {{- define "callgate.check" -}}
+{{- $refused := last . -}}
+{{- with first . -}}
 {{- $model := .model -}}
-{{- range $key, $_ := .engine_args -}}
-  {{- if regexMatch "^-*((tensor|pipeline)[-_]parallel[-_]size|gpus[-_]per[-_]worker|accelerator[-_]type)$" $key -}}
-    {{- fail (printf "%s: %s decides its place, so make it a key of the model and not of engine_args" $model $key) -}}
-  {{- else if regexMatch "^-*(data[-_]parallel[-_]size|nnodes)$" $key -}}
-    {{- fail (printf "%s: Ray places the replicas, so set replicas and not %s" $model $key) -}}
+{{- $ranks := .data_parallel_size | default 1 | int -}}
+{{- range $given, $value := .engine_args -}}
+  {{- $key := include "callgate.key" $given -}}
+  {{- $refusal := get $refused $key -}}
+  {{- if regexMatch "^((tensor|pipeline|data)_parallel_size|gpus_per_worker|accelerator_type)$" $key -}}
+    {{- fail (printf "%s: %s decides its place, so make it a key of the model and not of engine_args" $model $given) -}}
+  {{- else if and (eq $key "distributed_executor_backend") (gt $ranks 1) (ne (toString $value) "mp") -}}
+    {{- fail (printf "%s: with data_parallel_size a replica runs in one pod, so %s is mp" $model $given) -}}
+  {{- else if and (eq $key "data_parallel_size_local") (eq (int $value) $ranks) -}}
+  {{- else if and (eq $key "data_parallel_backend") (eq $ranks 1) -}}
+  {{- else if and $refusal (not (kindIs "invalid" $value)) (ne (toJson $value) (toJson $refusal.tolerated)) -}}
+    {{- fail (printf "%s: %s is not supported: %s" $model $given $refusal.advice) -}}
+  {{- end -}}
+{{- end -}}
+{{- range $name, $_ := .env_vars -}}
+  {{- if eq $name "CUDA_VISIBLE_DEVICES" -}}
+    {{- fail (printf "%s: Ray chooses each replica's GPUs, so env_vars cannot set %s" $model $name) -}}
+  {{- else if not (regexMatch "^[A-Za-z_][A-Za-z0-9_]*$" $name) -}}
+    {{- fail (printf "%s: %q in env_vars is not the name of a variable" $model $name) -}}
   {{- end -}}
 {{- end -}}
 {{- range $key, $text := pick . "chat_template" "tool_parser_plugin" "replay" -}}
@@ -28,14 +44,31 @@
   {{- end -}}
 {{- end -}}
 {{- $share := float64 (.gpus_per_worker | default 1) -}}
-{{- if and (lt $share 1.0) (gt (mul (.tensor_parallel_size | default 1) (.pipeline_parallel_size | default 1)) 1) -}}
+{{- if and (lt $share 1.0) (gt (int (include "callgate.workers" .)) 1) -}}
   {{- fail (printf "%s: gpus_per_worker can be a fraction only for a replica with one worker" $model) -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{/* Takes a model, and gives the number of workers in one replica. */}}
+{{- define "callgate.workers" -}}
+{{- mul (.tensor_parallel_size | default 1) (.pipeline_parallel_size | default 1) (.data_parallel_size | default 1) -}}
+{{- end -}}
+
+{{/* Takes a model, and gives the key that keeps its replica within one pod, or nothing. */}}
+{{- define "callgate.onePod" -}}
+{{- if gt (int (.data_parallel_size | default 1)) 1 -}}data_parallel_size
+{{- else if .single_node -}}single_node
+{{- else -}}
+  {{- range $key, $value := .engine_args -}}
+    {{- if and (regexMatch "^-*distributed[-_]executor[-_]backend$" $key) (eq (toString $value) "mp") }}{{ $key }}{{ end -}}
+  {{- end -}}
 {{- end -}}
 {{- end -}}
 
 {{/* What one replica of a model needs, as JSON. */}}
 {{- define "callgate.need" -}}
-{{- $workers := mul (.tensor_parallel_size | default 1) (.pipeline_parallel_size | default 1) -}}
+{{- $workers := int (include "callgate.workers" .) -}}
 {{- $onGpu := or (eq (.engine | default "vllm") "vllm") (not (empty .accelerator_type)) -}}
 {{- $gpus := mulf $workers (dig "gpus_per_worker" (ternary 1 0 $onGpu) .) -}}
 {{- $cpus := mulf (.cpus | default 0.5) (ternary $workers 1 (eq $gpus 0.0)) -}}
@@ -54,7 +87,7 @@
 {{- $gpus := int (dig "gpusPerPod" (min 8 (ceil $largest)) $group) -}}
 {{- $units := max $gpus 1 -}}
 {{- $defaults := dict "minPods" 0 "maxPods" 8 "cpus" (mul 4 $units) "memoryGi" (ternary 16 (mul 32 $units) (eq $gpus 0)) -}}
-{{- $group = merge $group $defaults (dict "gpusPerPod" $gpus "gpuResource" "nvidia.com/gpu") -}}
+{{- $group = merge $group $defaults (dict "gpusPerPod" $gpus "gpuResource" "nvidia.com/gpu" "sharedMemoryGi" (add 1 (mul 4 $gpus))) -}}
 {{- if gt (int $group.minPods) (int $group.maxPods) -}}
   {{- fail (printf "the group %s has more minPods than maxPods" $group.name) -}}
 {{- end -}}
@@ -74,7 +107,7 @@
   {{- /* A fraction cannot span GPUs. */ -}}
   {{- $byGpus := ternary (mulf $group.gpusPerPod (floor (divf 1 $need.gpus))) (floor (divf $group.gpusPerPod $need.gpus)) (lt $need.gpus 1.0) -}}
   {{- divf 1 (minf $byGpus (floor (divf $group.cpus $need.cpus))) -}}
-{{- else if and (not $model.single_node) (eq (mod (int $need.gpus) (int $group.gpusPerPod)) 0) -}}
+{{- else if and (not (include "callgate.onePod" $model)) (eq (mod (int $need.gpus) (int $group.gpusPerPod)) 0) -}}
   {{- /* Tensor parallelism across small pods would crawl. */ -}}
   {{- if or (le (float64 ($model.tensor_parallel_size | default 1)) $group.gpusPerPod) (ge $group.gpusPerPod 8.0) -}}
     {{- divf $need.gpus $group.gpusPerPod -}}
@@ -82,7 +115,10 @@
 {{- end -}}
 {{- end -}}
 
-{{/* The models, each tied to its group, and the groups, each with the pods that are always used, as JSON. */}}
+{{/* The models, each tied to its group, and the groups, as JSON. Each group has the pods that its models take
+at replicas.min (used), at replicas.max (most), and at replicas.max in an update (surging). `names` are those of the
+models and routes. `withRoom` are the models whose group has room for one more of their replicas, and `pushedOn`
+those that are in a later group only because an earlier one is full. */}}
 {{- define "callgate.layout" -}}
 {{- if not .Values.models }}{{ fail "name a model, as with --set 'models[0].model=ibm-granite/granite-4.0-350m'" }}{{ end -}}
 {{- $groups := list -}}
@@ -90,37 +126,61 @@
 {{- range .Values.engineGroups -}}
   {{- if has .name $groupNames }}{{ fail (printf "the group name %s is taken" .name) }}{{ end -}}
   {{- $groupNames = append $groupNames .name -}}
-  {{- $groups = append $groups (merge (include "callgate.group" (list $ .) | fromJson) (dict "used" 0.0)) -}}
+  {{- $groups = append $groups (merge (include "callgate.group" (list $ .) | fromJson) (dict "used" 0.0 "most" 0.0 "surging" 0.0)) -}}
 {{- end -}}
 {{- $models := list -}}
 {{- $names := list -}}
+{{- $placements := list -}}
+{{- $pushedOn := list -}}
 {{- range $model := deepCopy .Values.models -}}
   {{- $need := include "callgate.need" $model | fromJson -}}
-  {{- include "callgate.check" $model -}}
+  {{- include "callgate.check" (list $model ($.Files.Get "files/refused.json" | fromJson)) -}}
   {{- $placed := false -}}
+  {{- $isPushedOn := false -}}
+  {{- $ownGroup := $model.group -}}
+  {{- $_ := unset $model "group" -}}
+  {{- if and $ownGroup (not (has $ownGroup (slice $groupNames 2))) -}}
+    {{- fail (printf "the model %s has the group %s, which is not in engineGroups" $model.model $ownGroup) -}}
+  {{- end -}}
   {{- range $group := $groups -}}
     {{- $pods := include "callgate.pods" (list $model $group) | default 0 | float64 -}}
+    {{- if and $ownGroup (ne $ownGroup $group.name) }}{{ $pods = 0.0 }}{{ end -}}
     {{- $used := addf $group.used (mulf $pods (maxf $need.min 1)) -}}
     {{- if and (not $placed) (gt $pods 0.0) (le $used (addf $group.maxPods 0.001)) -}}
       {{- $placed = true -}}
+      {{- $placements = append $placements (dict "name" ($model.name | default $model.model) "group" $group "pods" $pods) -}}
       {{- $_ := set $group "used" (addf $group.used (mulf $pods $need.min)) -}}
+      {{- $percent := ternary $model.replicas dict (kindIs "map" $model.replicas) | dig "surge_percent" 0 | default 0 -}}
+      {{- $surge := divf (mulf $need.max $percent) 100 | ceil -}}
+      {{- $_ = set $group "most" (addf $group.most (mulf $pods $need.max)) -}}
+      {{- $_ = set $group "surging" (addf $group.surging (mulf $pods (addf $need.max $surge))) -}}
       {{- $_ = set $model "node_resource" (printf "callgate-%s" $group.name) -}}
       {{- $_ = set $model "single_node" (le $pods 1.0) -}}
       {{- $_ = set $model "engine" ($model.engine | default "vllm") -}}
       {{- $_ = unset $model "accelerator_type" -}}
       {{- if gt $need.gpus 0.0 }}{{ $_ = set $model "gpus_per_worker" (dig "gpus_per_worker" 1 $model) }}{{ end -}}
+    {{- else if and (not $placed) (gt $pods 0.0) -}}
+      {{- $isPushedOn = true -}}
     {{- end -}}
   {{- end -}}
   {{- if not $placed -}}
-    {{- fail (printf "the model %s fits none of engineGroups: it needs %v replicas, each with %v GPUs of type %s and %v CPUs. Check gpusPerPod, accelerator, cpus and maxPods" $model.model (maxf $need.min 1) $need.gpus ($model.accelerator_type | default "any") $need.cpus) -}}
+    {{- $where := "" -}}
+    {{- with include "callgate.onePod" $model }}{{ $where = printf ", all in one pod because of %s" . }}{{ end -}}
+    {{- fail (printf "the model %s fits none of engineGroups: it needs %v replicas, each with %v GPUs of type %s and %v CPUs%s. Check gpusPerPod, accelerator, cpus and maxPods" $model.model (maxf $need.min 1) $need.gpus ($model.accelerator_type | default "any") $need.cpus $where) -}}
   {{- end -}}
   {{- range prepend (include "callgate.list" $model.aliases | fromJsonArray) ($model.name | default $model.model) -}}
     {{- if has . $names }}{{ fail (printf "the model name %s is used more than once" .) }}{{ end -}}
     {{- $names = append $names . -}}
   {{- end -}}
   {{- $models = append $models $model -}}
+  {{- if $isPushedOn }}{{ $pushedOn = append $pushedOn ($model.name | default $model.model) }}{{ end -}}
 {{- end -}}
-{{- dict "models" $models "groups" $groups "names" $names | toJson -}}
+{{- $withRoom := list -}}
+{{- range $placements -}}
+  {{- if le (addf .group.used .pods) (addf .group.maxPods 0.001) }}{{ $withRoom = append $withRoom .name }}{{ end -}}
+{{- end -}}
+{{- $names = concat $names (include "callgate.routeNames" (list .Values.routes $names) | fromJsonArray) -}}
+{{- dict "models" $models "groups" $groups "names" $names "withRoom" $withRoom "pushedOn" $pushedOn | toJson -}}
 {{- end -}}
 
 {{/* Takes a list, one text or nothing, and gives a list as JSON. */}}

@@ -2,7 +2,8 @@
 {{- define "callgate.pod" -}}
 {{- $ := .root -}}
 {{- $values := $.Values -}}
-{{- $drain := add $values.drain_timeout_s (ternary 0 $values.replacementSeconds (eq .role "head")) -}}
+{{- $drain := add $values.drain_timeout_s $values.replacementSeconds -}}
+{{- $security := include "callgate.security" (.placement.securityContext | default dict) | fromJson -}}
 {{- $volumes := list "shm" "tmp" "cache" -}}
 {{- range $values.extraVolumes }}{{ $volumes = append $volumes .name }}{{ end -}}
 {{- range $values.extraVolumeMounts -}}
@@ -10,13 +11,15 @@
 {{- end -}}
 metadata:
   {{- $labels := merge (include "callgate.labels" $ | fromYaml) (dict "app.kubernetes.io/component" .role) }}
+  {{- with .placement.name }}{{ $_ := set $labels "ray.io/group" . }}{{ end }}
   labels: {{- merge $labels (.placement.labels | default dict) | toYaml | nindent 4 }}
   {{- with .placement.annotations }}
   annotations: {{ toJson . }}
   {{- end }}
 spec:
-  securityContext: {{- include "callgate.podSecurity" $ | nindent 4 }}
-  terminationGracePeriodSeconds: {{ add $drain 60 }}
+  securityContext: {{- toYaml $security.pod | nindent 4 }}
+  {{- /* The head has nothing to drain, and its autoscaler ignores SIGTERM, so it would use up any time. */}}
+  terminationGracePeriodSeconds: {{ ternary 10 (add $drain 60) (eq .role "head") }}
   enableServiceLinks: false
   {{- if ne .role "head" }}
   automountServiceAccountToken: false
@@ -24,7 +27,7 @@ spec:
   {{- with $values.images.pullSecrets }}
   imagePullSecrets: {{ toJson . }}
   {{- end }}
-  {{- range $key, $value := pick .placement "nodeSelector" "tolerations" "affinity" "priorityClassName" "runtimeClassName" "serviceAccountName" }}
+  {{- range $key, $value := pick .placement "nodeSelector" "tolerations" "affinity" "priorityClassName" "runtimeClassName" "schedulerName" "serviceAccountName" }}
   {{- if $value }}
   {{ $key }}: {{ toJson $value }}
   {{- end }}
@@ -37,13 +40,30 @@ spec:
       labelSelector:
         matchLabels: {app.kubernetes.io/instance: {{ $.Release.Name | quote }}, app.kubernetes.io/component: router}
   {{- end }}
+  {{- with .placement.initContainers }}
+  initContainers:
+    {{- range . }}
+    {{- $own := $security.container }}
+    {{- with .securityContext }}{{ $own = (include "callgate.security" . | fromJson).container }}{{ end }}
+    - {{ set (deepCopy .) "securityContext" $own | toJson }}
+    {{- end }}
+  {{- end }}
   containers:
     - name: ray
       image: {{ include "callgate.image" (list $ .image) }}
       imagePullPolicy: {{ $values.images.pullPolicy }}
-      securityContext: {{- include "callgate.containerSecurity" $ | nindent 8 }}
+      securityContext: {{- toYaml $security.container | nindent 8 }}
       resources: {{ toJson .resources }}
-      env: {{- include "callgate.env" . | nindent 8 }}
+      env:
+        {{- /* A variable that is given twice takes its last value, since the API refuses a name that repeats. */}}
+        {{- $env := concat (include "callgate.env" . | fromYamlArray) ($values.extraEnv | default list) (.placement.env | default list) }}
+        {{- $lastPlace := dict }}
+        {{- range $place, $variable := $env }}{{ $_ := set $lastPlace $variable.name $place }}{{ end }}
+        {{- range $place, $variable := $env }}
+        {{- if eq $place (get $lastPlace $variable.name) }}
+        - {{ toJson $variable }}
+        {{- end }}
+        {{- end }}
       ports:
         {{- if eq .role "head" }}
         - {name: gcs-server, containerPort: 6379}
@@ -57,7 +77,7 @@ spec:
       startupProbe: {httpGet: {path: /api/healthz, port: 52365}, periodSeconds: 5, failureThreshold: 120}
       livenessProbe: {httpGet: {path: /api/healthz, port: 52365}, timeoutSeconds: 5, failureThreshold: 60}
       {{- if eq .role "router" }}
-      readinessProbe: {httpGet: {path: /health/router, port: serve}, periodSeconds: 2, timeoutSeconds: 4, failureThreshold: 2}
+      readinessProbe: {httpGet: {path: /health/router, port: serve{{ if $values.tlsSecret }}, scheme: HTTPS{{ end }}}, periodSeconds: 2, timeoutSeconds: 4, failureThreshold: 2}
       {{- else }}
       readinessProbe: {httpGet: {path: /api/healthz, port: 52365}, timeoutSeconds: 5, failureThreshold: 10}
       {{- end }}
@@ -70,6 +90,9 @@ spec:
         - {name: cache, mountPath: /cache}
         {{- if eq .role "router" }}
         - {name: tenants, mountPath: /etc/callgate, readOnly: true}
+        {{- if $values.tlsSecret }}
+        - {name: tls, mountPath: /etc/callgate-tls, readOnly: true}
+        {{- end }}
         {{- end }}
         {{- range $values.extraVolumeMounts }}
         - {{ toJson . }}
@@ -86,6 +109,9 @@ spec:
     {{- end }}
     {{- if eq .role "router" }}
     - {name: tenants, secret: {secretName: {{ include "callgate.secret" (list $ "tenants") | quote }}}}
+    {{- with $values.tlsSecret }}
+    - {name: tls, secret: {secretName: {{ quote . }}}}
+    {{- end }}
     {{- end }}
     {{- range $values.extraVolumes }}
     - {{ toJson . }}
@@ -117,8 +143,5 @@ spec:
 - name: CALLGATE_STORE_PASSWORD
   valueFrom: {secretKeyRef: {name: {{ include "callgate.secret" (list $ "valkey") | quote }}, key: password}}
 {{- end }}
-{{- end }}
-{{- range $values.extraEnv }}
-- {{ toJson . }}
 {{- end }}
 {{- end -}}

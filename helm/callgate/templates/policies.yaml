@@ -1,25 +1,25 @@
 {{- $name := include "callgate.name" . -}}
-{{- range list "router" "engine" }}
+{{- $routers := dict "name" "router" "least" (include "callgate.routers" . | fromJson).min }}
+{{- $budgets := list (set $routers "labels" (dict "app.kubernetes.io/component" "router")) }}
+{{- range (include "callgate.layout" . | fromJson).groups }}
+  {{- $labels := dict "app.kubernetes.io/component" "engine" "ray.io/group" .name }}
+  {{- $budgets = append $budgets (dict "name" (print "engine-" .name) "least" (maxf .minPods (floor .used)) "labels" $labels) }}
+{{- end }}
+{{- range $budgets }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
-  name: {{ $name }}-{{ . }}
+  name: {{ $name }}-{{ .name }}
   labels: {{- include "callgate.labels" $ | nindent 4 }}
 spec:
   {{- /* A RayCluster has no scale subresource, which maxUnavailable would need. A lone pod must stay evictable. */}}
-  {{- $least := 0.0 }}
-  {{- if eq . "router" }}
-    {{- $least = (include "callgate.routers" $ | fromJson).min }}
-  {{- else }}
-    {{- range (include "callgate.layout" $ | fromJson).groups }}{{ $least = addf $least (maxf .minPods (floor .used)) }}{{ end }}
-  {{- end }}
-  minAvailable: {{ max 0 (sub (int $least) 1) }}
+  minAvailable: {{ max 0 (sub (int .least) 1) }}
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
       {{- include "callgate.labels" $ | nindent 6 }}
-      app.kubernetes.io/component: {{ . }}
+      {{- toYaml .labels | nindent 6 }}
 {{- end }}
 {{- with .Values.networkPolicy }}
 {{- if .enabled }}

@@ -2,13 +2,6 @@
 {{- $layout := include "callgate.layout" . | fromJson -}}
 {{- $routers := include "callgate.routers" . | fromJson -}}
 {{- if lt $routers.min 1.0 }}{{ fail "router.replicas: at least one router must run" }}{{ end -}}
-{{- $router := merge (dict "cpus" 1 "node_resource" "callgate-routers" "listen" (dict "port" 8000 "linger_s" 15)) (.Values.router | default dict) (dict "replicas" $routers) -}}
-{{- $args := dict "models" $layout.models "router" $router "tenants_file" "/etc/callgate/tenants.yaml" -}}
-{{- /* Ray sends its workers' output to files. The first process's is the pod's log. */ -}}
-{{- $args = merge $args (dict "usage_log" "/proc/1/fd/1" "json_log" "/proc/1/fd/2" "engines_metrics_port" 9399) -}}
-{{- $_ := set $args "drain_timeout_s" .Values.drain_timeout_s -}}
-{{- range $key, $value := pick .Values "stored_responses" "otlp_endpoint" }}{{ if $value }}{{ $_ = set $args $key $value }}{{ end }}{{ end -}}
-{{- $application := dict "name" "callgate" "import_path" "callgate:build_app" "route_prefix" nil "args" $args -}}
 apiVersion: ray.io/v1
 kind: RayService
 metadata:
@@ -16,7 +9,7 @@ metadata:
   labels: {{- include "callgate.labels" . | nindent 4 }}
 spec:
   serveConfigV2: |
-    {{- dict "proxy_location" "Disabled" "applications" (list $application) | toYaml | nindent 4 }}
+    {{- include "callgate.serveConfig" . | nindent 4 }}
   excludeHeadPodFromServeSvc: true
   {{- /* A connection may bring requests for 300 s more. */}}
   rayClusterDeletionDelaySeconds: {{ add .Values.drain_timeout_s 300 }}
@@ -62,8 +55,8 @@ spec:
           {{- $pod := dict "root" . "role" "router" "image" .Values.images.router "placement" .Values.routerPods }}
           {{- merge $pod (dict "resources" .Values.routerPods.resources "shmGi" 1) | include "callgate.pod" | nindent 10 }}
       {{- range $layout.groups }}
-      {{- $shmGi := add 1 (mul 4 .gpusPerPod) }}
-      {{- if le .memoryGi (float64 $shmGi) }}
+      {{- $shmGi := int .sharedMemoryGi }}
+      {{- if le .memoryGi .sharedMemoryGi }}
         {{- fail (printf "the group %s needs more memoryGi than its %d GiB of shared memory" .name $shmGi) }}
       {{- end }}
       {{- $limits := merge (dict "memory" (printf "%vGi" .memoryGi)) (.extraResources | default dict) }}
@@ -78,6 +71,8 @@ spec:
           resources: '"{\"callgate-{{ .name }}\": 1}"'
         template:
           {{- $pod := dict "root" $ "role" "engine" "image" (.image | default $.Values.images.engine) "placement" . }}
-          {{- $resources := dict "limits" $limits "requests" (merge (dict "cpu" .cpus) $limits) }}
+          {{- $requests := merge (dict "cpu" .cpus) $limits }}
+          {{- with .diskGi }}{{ $_ := set $requests "ephemeral-storage" (printf "%dGi" (int .)) }}{{ end }}
+          {{- $resources := dict "limits" $limits "requests" $requests }}
           {{- merge $pod (dict "resources" $resources "shmGi" $shmGi) | include "callgate.pod" | nindent 10 }}
       {{- end }}

@@ -3,6 +3,7 @@
 {{- with .Values.ingress }}
 {{- if .enabled }}
 {{- $nginx := dict "proxy-buffering" "off" "proxy-body-size" "32m" "proxy-read-timeout" $timeout "proxy-send-timeout" $timeout }}
+{{- if $.Values.tlsSecret }}{{ $_ := set $nginx "backend-protocol" "HTTPS" }}{{ end }}
 {{- $annotations := deepCopy .annotations }}
 {{- range $key, $value := $nginx }}{{ $_ := merge $annotations (dict (print "nginx.ingress.kubernetes.io/" $key) $value) }}{{ end }}
 apiVersion: networking.k8s.io/v1

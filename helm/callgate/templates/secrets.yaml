@@ -30,7 +30,7 @@
     {{- $tester := dict "name" "helm-test" "keys" (list (printf "sha256:%s" (sha256sum .key))) "limits" (dict "requests_per_minute" 10) -}}
     {{- $_ := set $access "tenants" (append ($access.tenants | default list) $tester) -}}
   {{- end -}}
-  {{- /* Routers from before an upgrade read this too, and must not take a new model for a mistake. */ -}}
+  {{- /* Routers from before an upgrade read this too, and must not take a new model or route for a mistake. */ -}}
   {{- $named := list -}}
   {{- range $names }}{{ $named = append $named (dict "name" .) }}{{ end -}}
   {{- $_ := set $access "models" $named -}}

@@ -18,7 +18,7 @@ spec:
       securityContext: {{- include "callgate.containerSecurity" . | nindent 8 }}
       command: [python, -c, {{ .Files.Get "files/tool_call.py" | toJson }}]
       env:
-        - {name: URL, value: "http://{{ $name }}:{{ .Values.service.port }}"}
+        - {name: URL, value: "{{ include "callgate.scheme" . }}://{{ $name }}:{{ .Values.service.port }}"}
         - {name: MODEL, value: {{ $model.name | default $model.model | toJson }}}
         {{- if or .Values.existingSecrets.test (and (include "callgate.needsKeys" .) (not .Values.existingSecrets.tenants)) }}
         - name: KEY
