@@ -1,5 +1,6 @@
 import os
 import signal
+import tempfile
 
 import pytest
 
@@ -13,9 +14,36 @@ os.environ.update(
     VLLM_WORKER_MULTIPROC_METHOD="spawn",
     GLOO_SOCKET_IFNAME="lo",
 )
+# `callgate serve` keeps its logs there.
+_state_home = tempfile.TemporaryDirectory(prefix="callgate-state-")
+os.environ["XDG_STATE_HOME"] = _state_home.name
 os.environ.pop("VLLM_API_KEY", None)
 # A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# The files that take minutes. One that began late would leave the other worker idle at the end.
+LONGEST_FILES = (
+    "test_tensor_parallel.py",
+    "test_real_models.py",
+    "test_engines.py",
+    "test_scaling.py",
+    "test_running.py",
+    "test_vllm_serve.py",
+)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Run the longest files first, and the quick ones last, so that both workers end together."""
+    slow_files = {item.path for item in items if item.get_closest_marker("slow")}
+    fuzzing_files = {item.path for item in items if item.get_closest_marker("fuzz")}
+    places = {name: place for place, name in enumerate(LONGEST_FILES)}
+
+    def rank(item):
+        place = places.get(item.path.name, len(places))
+        return (item.path not in slow_files, item.path not in fuzzing_files, place)
+
+    items.sort(key=rank)
 
 
 def _fail_skip(report):

@@ -9,9 +9,9 @@ import pytest
 
 import callgate
 from callgate.cli import main
-from tests.models import GRANITE, SMOLLM
-from tests.samples import TOOLS, hermes, user, write_script
-from tests.servers import needs_vllm, wait_for
+from tests.support.models import GRANITE
+from tests.support.samples import TOOLS, hermes, user, write_script
+from tests.support.servers import needs_vllm, wait_for
 
 SCRIPT = {"#call": hermes("get_weather", city="Paris"), "#slow": "word " * 100, "": "Hello."}
 
@@ -19,7 +19,12 @@ SCRIPT = {"#call": hermes("get_weather", city="Paris"), "#slow": "word " * 100, 
 def line(custom_id, text="Hi", url="/v1/chat/completions", **body):
     content = {"messages": user(text)} if "chat" in url else {"prompt": text}
     return json.dumps(
-        {"custom_id": custom_id, "method": "POST", "url": url, "body": {"model": GRANITE, **content, **body}}
+        {
+            "custom_id": custom_id,
+            "method": "POST",
+            "url": url,
+            "body": {"model": GRANITE, **content, **body},
+        }
     )
 
 
@@ -27,7 +32,16 @@ class Batch:
     def __init__(self, folder):
         self.source, self.target = folder / "in.jsonl", folder / "out.jsonl"
         script = write_script(folder / "script.jsonl", SCRIPT)
-        self.words = ["batch", str(self.source), "-o", str(self.target), "--engine", "replay", "--replay", script]
+        self.words = [
+            "batch",
+            str(self.source),
+            "-o",
+            str(self.target),
+            "--engine",
+            "replay",
+            "--replay",
+            script,
+        ]
 
     def run(self, *lines):
         self.source.write_text("\n".join(lines))
@@ -39,7 +53,9 @@ class Batch:
 
     @property
     def bodies(self):
-        return {each["custom_id"]: each["response"]["body"] for each in self.results if each["response"]}
+        return {
+            each["custom_id"]: each["response"]["body"] for each in self.results if each["response"]
+        }
 
 
 @pytest.fixture
@@ -48,19 +64,28 @@ def batch(tmp_path):
 
 
 def test_the_python_api_answers_as_the_server_does(tmp_path):
-    with callgate.LLM(GRANITE, engine="replay", replay=write_script(tmp_path / "s", SCRIPT), replay_step_ms=0) as llm:
+    with callgate.LLM(
+        GRANITE, engine="replay", replay=write_script(tmp_path / "s", SCRIPT), replay_step_ms=0
+    ) as llm:
         [call] = llm.chat(user("#call"), tools=TOOLS)["choices"][0]["message"]["tool_calls"]
         assert call["function"] == {"name": "get_weather", "arguments": '{"city": "Paris"}'}
         assert [choice["text"] for choice in llm.complete(["a", "b"])["choices"]] == ["Hello."] * 2
         first, refused, last = llm.chat_each([user("Hi"), [], user("#slow")], max_tokens=2)
-        assert [reply["choices"][0]["message"]["content"] for reply in (first, last)] == ["Hello.", "word word"]
-        assert refused.param == "messages"
+        assert [reply["choices"][0]["message"]["content"] for reply in (first, last)] == [
+            "Hello.",
+            "word word",
+        ]
+        assert (refused.status, refused.param) == (400, "messages")
         with pytest.raises(callgate.RequestError, match="`stream` needs the server"):
             llm.chat(user("Hi"), stream=True)
 
 
 def test_a_file_as_windows_saves_it_is_answered(batch, capsys):
-    lines = ["\ufeff" + line("a", "#call", tools=TOOLS) + "\r", "\r", line("b", url="/v1/completions")]
+    lines = [
+        "\ufeff" + line("a", "#call", tools=TOOLS) + "\r",
+        "\r",
+        line("b", url="/v1/completions"),
+    ]
     assert batch.run(*lines) == 0
     assert batch.bodies["a"]["choices"][0]["finish_reason"] == "tool_calls"
     assert batch.bodies["b"]["choices"][0]["text"] == "Hello."
@@ -78,19 +103,32 @@ def test_bad_lines_are_reported_by_number_and_run_again_once_mended(batch, capsy
     ]
     assert batch.run(line("a"), *bad, line("z")) == 1
     reported = capsys.readouterr().err
-    assert [number for number in range(1, 9) if f"in.jsonl, line {number}:" in reported] == [2, 3, 4, 5, 6, 7]
+    assert [number for number in range(1, 9) if f"in.jsonl, line {number}:" in reported] == [
+        2,
+        3,
+        4,
+        5,
+        6,
+        7,
+    ]
     assert sorted(each["error"]["line"] for each in batch.results if each["error"]) == [2, 3, 4, 7]
     assert batch.bodies["d"]["error"]["param"] == "temperature"
     first = batch.bodies["a"]
     assert batch.run(line("a"), line("d"), line("z")) == 0
-    assert (sorted(each["custom_id"] for each in batch.results), batch.bodies["a"]) == (["a", "d", "z"], first)
+    assert (sorted(each["custom_id"] for each in batch.results), batch.bodies["a"]) == (
+        ["a", "d", "z"],
+        first,
+    )
 
 
 def test_an_output_that_is_not_this_batchs_is_left_alone(batch, capsys):
     assert batch.run(line("a")) == 0
     before = batch.target.read_text()
     assert batch.run(line("a", "Another question")) == 2
-    assert ("earlier form of the request 'a'" in capsys.readouterr().err, batch.target.read_text()) == (True, before)
+    assert (
+        "earlier form of the request 'a'" in capsys.readouterr().err,
+        batch.target.read_text(),
+    ) == (True, before)
     batch.target.write_text("My notes")
     assert (batch.run(line("a")), batch.target.read_text()) == (2, "My notes")
 
@@ -100,7 +138,9 @@ def test_an_output_that_is_not_this_batchs_is_left_alone(batch, capsys):
 def test_an_interrupted_batch_goes_on_where_it_was(batch, ending):
     lines = [line(str(number), "#slow") for number in range(12)]
     batch.source.write_text("\n".join(lines))
-    process = subprocess.Popen([sys.executable, "-m", "callgate", *batch.words, "--max-running-requests", "2"])
+    process = subprocess.Popen(
+        [sys.executable, "-m", "callgate", *batch.words, "--max-running-requests", "2"]
+    )
     wait_for(lambda: batch.target.exists() and batch.target.read_text().endswith("\n"))
     process.send_signal(ending)
     assert process.wait(30) == (130 if ending == signal.SIGINT else -9)
@@ -115,7 +155,9 @@ def test_an_interrupted_batch_goes_on_where_it_was(batch, ending):
 @pytest.mark.slow
 @pytest.mark.parametrize("engine", ["transformers", pytest.param("vllm", marks=needs_vllm)])
 def test_a_real_model_answers_a_batch(batch, engine):
-    batch.source.write_text(line("a", "What is the capital of France?", model=SMOLLM, temperature=0, max_tokens=12))
+    batch.source.write_text(
+        line("a", "What is the capital of France?", model=GRANITE, temperature=0, max_tokens=12)
+    )
     flags = ["--engine", engine, "--enforce-eager", "--max-model-len", "1K"]
     subprocess.run([sys.executable, "-m", "callgate", *batch.words[:4], *flags], check=True)
     assert "Paris" in batch.bodies["a"]["choices"][0]["message"]["content"]

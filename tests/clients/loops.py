@@ -1,4 +1,7 @@
-"""A streamed tool loop with each client. Each takes a server, a question and a tool, and gives the last text."""
+"""A streamed tool loop with each client.
+
+Each function takes a server, a question and a tool, and returns the last text.
+"""
 
 import asyncio
 import json
@@ -9,9 +12,9 @@ from openai.types.chat import ChatCompletionChunk
 from openai.types.responses import ResponseStreamEvent
 from pydantic import TypeAdapter
 
-from tests.samples import ANTHROPIC_TOOLS, RESPONSES_TOOLS, TOOLS, user
+from tests.support.samples import ANTHROPIC_TOOLS, RESPONSES_TOOLS, TOOLS, user
 
-ASKED = {"model": "m", "extra_body": {"temperature": 0}}
+FIELDS = {"model": "m", "extra_body": {"temperature": 0}}
 TURNS = range(5)
 
 
@@ -20,7 +23,7 @@ def openai_chat(server, question, get_weather):
     for _ in TURNS:
         state, usage = ChatCompletionStreamState(), {"stream_options": {"include_usage": True}}
         for chunk in server.sdk.chat.completions.create(
-            messages=messages, tools=TOOLS[:1], stream=True, max_tokens=99, **usage, **ASKED
+            messages=messages, tools=TOOLS[:1], stream=True, max_tokens=99, **usage, **FIELDS
         ):
             state.handle_chunk(ChatCompletionChunk.model_validate(chunk.to_dict()))
         message = state.get_final_completion().choices[0].message
@@ -34,11 +37,13 @@ def openai_chat(server, question, get_weather):
 
 
 def openai_responses(server, question, get_weather):
-    turn, types = {"input": question}, TypeAdapter(ResponseStreamEvent)
+    turn, event_type = {"input": question}, TypeAdapter(ResponseStreamEvent)
     for _ in TURNS:
-        with server.sdk.responses.stream(tools=RESPONSES_TOOLS[:1], max_output_tokens=99, **turn, **ASKED) as stream:
+        with server.sdk.responses.stream(
+            tools=RESPONSES_TOOLS[:1], max_output_tokens=99, **turn, **FIELDS
+        ) as stream:
             for event in stream:
-                types.validate_python(event.to_dict(warnings=False))
+                event_type.validate_python(event.to_dict(warnings=False))
             response = stream.get_final_response()
         results = [
             {
@@ -56,14 +61,15 @@ def openai_responses(server, question, get_weather):
 
 
 def anthropic_messages(server, question, get_weather):
-    messages, types = user(question), TypeAdapter(RawMessageStreamEvent)
+    messages, event_type = user(question), TypeAdapter(RawMessageStreamEvent)
     for _ in TURNS:
         with server.anthropic.messages.stream(
-            messages=messages, tools=ANTHROPIC_TOOLS[:1], max_tokens=99, **ASKED
+            messages=messages, tools=ANTHROPIC_TOOLS[:1], max_tokens=99, **FIELDS
         ) as stream:
             for event in stream:
-                if event.type.startswith(("message_", "content_block_")):  # The others are the SDK's own.
-                    types.validate_python(event.to_dict(warnings=False))
+                # The other events are the SDK's own.
+                if event.type.startswith(("message_", "content_block_")):
+                    event_type.validate_python(event.to_dict(warnings=False))
             message = stream.get_final_message()
         if message.stop_reason != "tool_use":
             return message.content[-1].text
@@ -72,7 +78,10 @@ def anthropic_messages(server, question, get_weather):
             for block in message.content
             if block.type == "tool_use"
         ]
-        messages += [{"role": "assistant", "content": message.content}, {"role": "user", "content": results}]
+        messages += [
+            {"role": "assistant", "content": message.content},
+            {"role": "user", "content": results},
+        ]
     return None
 
 
@@ -86,10 +95,12 @@ def openai_agents(server, question, get_weather, api):
     import agents
 
     agents.set_tracing_disabled(True)
-    model = {"chat": agents.OpenAIChatCompletionsModel, "responses": agents.OpenAIResponsesModel}[api]
+    model = agents.OpenAIChatCompletionsModel if api == "chat" else agents.OpenAIResponsesModel
 
     async def run():
-        agent = agents.Agent("a", model=model("m", _async_sdk(server)), tools=[agents.function_tool(get_weather)])
+        agent = agents.Agent(
+            "a", model=model("m", _async_sdk(server)), tools=[agents.function_tool(get_weather)]
+        )
         result = agents.Runner.run_streamed(agent, question)
         assert [event async for event in result.stream_events()]
         return result.final_output
@@ -101,9 +112,15 @@ def langchain(server, question, get_weather, api):
     from langchain_core.tools import tool
     from langchain_openai import ChatOpenAI
 
-    address = {"base_url": str(server.sdk.base_url), "api_key": server.sdk.api_key, "max_retries": 0}
+    address = {
+        "base_url": str(server.sdk.base_url),
+        "api_key": server.sdk.api_key,
+        "max_retries": 0,
+    }
     messages, weather = user(question), tool(get_weather)
-    model = ChatOpenAI(model="m", use_responses_api=api == "responses", **address).bind_tools([weather])
+    model = ChatOpenAI(model="m", use_responses_api=api == "responses", **address).bind_tools(
+        [weather]
+    )
     for _ in TURNS:
         first, *rest = model.stream(messages)
         message = sum(rest, first)
@@ -126,11 +143,15 @@ def pydantic_ai(server, question, get_weather, api):
 
     async def run():
         if api == "messages":
-            model = AnthropicModel("m", provider=AnthropicProvider(base_url=server.url, api_key=server.sdk.api_key))
+            model = AnthropicModel(
+                "m", provider=AnthropicProvider(base_url=server.url, api_key=server.sdk.api_key)
+            )
         else:
             kind = OpenAIChatModel if api == "chat" else OpenAIResponsesModel
             model = kind("m", provider=OpenAIProvider(openai_client=_async_sdk(server)))
-        return (await Agent(model, tools=[get_weather]).run(question, event_stream_handler=stream)).output
+        return (
+            await Agent(model, tools=[get_weather]).run(question, event_stream_handler=stream)
+        ).output
 
     return asyncio.run(run())
 

@@ -15,18 +15,32 @@ EXAMPLES = sorted((CHART / "examples").glob("*.yaml"))
 
 def needs(*programs):
     missing = [program for program in programs if not shutil.which(program)]
-    return pytest.mark.skipif(bool(missing), reason=f"{', '.join(missing)} is not on the PATH: run `make programs`")
+    return pytest.mark.skipif(
+        bool(missing), reason=f"{', '.join(missing)} is not on the PATH: run `make programs`"
+    )
 
 
 def run(*command, input="", **options):
-    done = subprocess.run(list(map(str, command)), input=input, capture_output=True, text=True, timeout=120, **options)
+    done = subprocess.run(
+        list(map(str, command)), input=input, capture_output=True, text=True, timeout=120, **options
+    )
     if done.returncode:
         raise RuntimeError(done.stderr + done.stdout)
     return done.stdout
 
 
 def render(*flags, name="callgate", **values):
-    return Release(run("helm", "template", name, CHART, "-n", "ns", *flags, "-f", "-", input=json.dumps(values)))
+    return Release(
+        run(
+            "helm", "template", name, CHART, "-n", "ns", *flags, "-f", "-", input=json.dumps(values)
+        )
+    )
+
+
+def notes(**values):
+    """What `helm install` prints."""
+    command = ["helm", "install", "callgate", CHART, "--dry-run=client", "-f", "-"]
+    return run(*command, input=json.dumps(values)).rpartition("NOTES:")[2]
 
 
 class Release:
@@ -45,13 +59,22 @@ class Release:
         return YAML(typ="safe").load(self.spec("RayService")["serveConfigV2"])
 
     @property
+    def applications(self):
+        return {each["name"]: each for each in self.serve_config["applications"]}
+
+    @property
     def args(self):
-        return self.serve_config["applications"][0]["args"]
+        """The routers' arguments with their catalog, which together are a whole configuration."""
+        routers = self.applications["callgate"]
+        [catalog] = routers["deployments"]
+        return routers["args"] | catalog["user_config"]
 
     @property
     def groups(self):
         cluster = self.spec("RayService")["rayClusterConfig"]
-        return {"head": cluster["headGroupSpec"]} | {each["groupName"]: each for each in cluster["workerGroupSpecs"]}
+        return {"head": cluster["headGroupSpec"]} | {
+            each["groupName"]: each for each in cluster["workerGroupSpecs"]
+        }
 
     def container(self, group):
         return self.groups[group]["template"]["spec"]["containers"][0]
@@ -61,6 +84,8 @@ class Release:
 
     def environment(self, container):
         return {
-            each["name"]: each["value"] if "value" in each else self.secret(**each["valueFrom"]["secretKeyRef"])
+            each["name"]: each["value"]
+            if "value" in each
+            else self.secret(**each["valueFrom"]["secretKeyRef"])
             for each in container["env"]
         }

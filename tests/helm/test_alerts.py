@@ -11,13 +11,17 @@ pytestmark = needs("helm", "promtool")
 
 MODEL = {"model": "m"}
 OUTCOME, BOUND = 'model="m", outcome="{}"'.format, 'model="m", le="{}"'.format
-# An alert's labels, and for each series its values by the minute when all is well and when it is not.
+# An alert's labels, and for each series its values by the minute: when all is well, and when not.
 CASES = {
     "HasNoRouter": ({}, {("routers", ""): ("1x40", "1x9 stale")}),
     "ModelHasNoEngine": (
         MODEL,
-        {("open_requests", 'model="m"'): ("3x40", "3x40"), ("engine_replicas", 'model="m"'): ("1x40", "1x4 stale")},
+        {
+            ("open_requests", 'model="m"'): ("3x40", "3x40"),
+            ("engine_replicas", 'model="m"'): ("1x40", "1x4 stale"),
+        },
     ),
+    "ModelCannotLoad": (MODEL, {("model_failed", 'model="m"'): ("0x27 1x9", "1x40")}),
     "RequestsFail": (
         MODEL,
         {
@@ -28,7 +32,8 @@ CASES = {
     "ToolCallsAreBad": (
         MODEL,
         {
-            ("tool_calls_total", OUTCOME("valid")): ("0+20x40", "0+20x40"),
+            ("tool_calls_total", OUTCOME("valid")): ("0+10x40", "0+10x40"),
+            ("tool_calls_total", OUTCOME("repaired")): ("0+10x40", "0+10x40"),
             ("tool_calls_total", OUTCOME("malformed")): ("0+2x40", "0+3x40"),
         },
     ),
@@ -40,9 +45,13 @@ CASES = {
             ("queue_wait_seconds_bucket", BOUND("+Inf")): ("0+100x40", "0+100x40"),
         },
     ),
-    "KvCacheIsFull": (MODEL, {("engine_kv_cache_usage_ratio", 'model="m"'): ("0.5x20 0.99x20", "0.99x40")}),
+    "KvCacheIsFull": (
+        MODEL,
+        {("engine_kv_cache_usage_ratio", 'model="m"'): ("0.5x20 0.99x20", "0.99x40")},
+    ),
     "EnginesAreLost": (MODEL, {("resumed_streams_total", 'model="m"'): ("0x20 9x20", "0+1x40")}),
     "StoreIsDown": ({}, {("store_up", ""): ("1x27 0x9", "0x40")}),
+    "UsageIsNotWritten": ({}, {("unwritten_usage_records", ""): ("0x40", "0+5x40")}),
     "TenantsEditIsRefused": ({}, {("tenants_in_force", ""): ("1x40", "0x40")}),
 }
 
@@ -72,7 +81,11 @@ def test_an_alert_fires_only_when_it_should(rules, name, fires, tmp_path):
             for (metric, more), values in series.items()
         ],
         "promql_expr_test": [
-            {"expr": firing, "eval_time": "30m", "exp_samples": [{"labels": f"{{{own}}}", "value": 1}] * fires}
+            {
+                "expr": firing,
+                "eval_time": "30m",
+                "exp_samples": [{"labels": f"{{{own}}}", "value": 1}] * fires,
+            }
         ],
     }
     (tmp_path / "rules").write_text(json.dumps(rules))

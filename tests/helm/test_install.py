@@ -10,10 +10,11 @@ import httpx
 import pytest
 
 from callgate_deployments.local.ports import free_ports
-from callgate_router.config.access import digest
+from callgate_router.config.access import key_digest
 from helm.generate.files import CHART, MANIFESTS, ROOT
 from tests.helm.chart import EXAMPLES, Release, needs, run
-from tests.servers import wait_for
+from tests.released.releases import RELEASES
+from tests.support.servers import wait_for
 
 CRDS = ROOT.parent / "shared" / "crds"
 pytestmark = [
@@ -30,7 +31,12 @@ class Kubernetes:
         config = {
             "current-context": "c",
             "contexts": [{"name": "c", "context": {"cluster": "c", "user": "c"}}],
-            "clusters": [{"name": "c", "cluster": {"server": self.url, "certificate-authority": str(self.authority)}}],
+            "clusters": [
+                {
+                    "name": "c",
+                    "cluster": {"server": self.url, "certificate-authority": str(self.authority)},
+                }
+            ],
             "users": [{"name": "c", "user": {"token": "token"}}],
         }
         (folder / "config").write_text(json.dumps(config))
@@ -51,16 +57,23 @@ class Kubernetes:
 
     def admit_as_pods(self, namespace, templates):
         pods = [
-            each | {"apiVersion": "v1", "kind": "Pod", "metadata": each["metadata"] | {"name": f"pod{number}"}}
+            each
+            | {
+                "apiVersion": "v1",
+                "kind": "Pod",
+                "metadata": each["metadata"] | {"name": f"pod{number}"},
+            }
             for number, each in enumerate(templates)
         ]
         text = json.dumps({"apiVersion": "v1", "kind": "List", "items": pods})
-        self("kubectl", "-n", namespace, "create", "--dry-run=server", "--validate=strict", "-f", "-", input=text)
+        check_only = ["--dry-run=server", "--validate=strict"]
+        self("kubectl", "-n", namespace, "create", *check_only, "-f", "-", input=text)
 
-    def upgrade(self, namespace, example, **values):
-        command = ["helm", "upgrade", "--install", "-n", namespace, "r", CHART, "-f", example, "-f", "-"]
-        self(*command, input=json.dumps(values))
-        return Release("\n".join(self("helm", "get", part, "-n", namespace, "r") for part in ("manifest", "hooks")))
+    def upgrade(self, namespace, example, chart=CHART, **values):
+        command = ["helm", "upgrade", "--install", "-n", namespace, "r", chart]
+        self(*command, "-f", example, "-f", "-", input=json.dumps(values))
+        parts = [self("helm", "get", part, "-n", namespace, "r") for part in ("manifest", "hooks")]
+        return Release("\n".join(parts))
 
 
 @pytest.fixture(scope="module")
@@ -71,16 +84,20 @@ def kubernetes(tmp_path_factory):
     run("openssl", "genrsa", "-out", folder / "key", "2048")
     (folder / "tokens").write_text("token,admin,1,system:masters\n")
     commands = [
-        f"etcd --data-dir etcd --unsafe-no-fsync --listen-client-urls {etcd} --advertise-client-urls {etcd}"
-        f" --listen-peer-urls {peers} --initial-advertise-peer-urls {peers} --initial-cluster default={peers}",
-        f"kube-apiserver --etcd-servers {etcd} --bind-address 127.0.0.1 --advertise-address 127.0.0.1"
-        f" --secure-port {port} --cert-dir . --token-auth-file tokens --authorization-mode RBAC"
-        " --endpoint-reconciler-type none --service-cluster-ip-range 10.0.0.0/24 --service-account-issuer test"
+        f"etcd --data-dir etcd --unsafe-no-fsync --initial-cluster default={peers}"
+        f" --listen-client-urls {etcd} --advertise-client-urls {etcd}"
+        f" --listen-peer-urls {peers} --initial-advertise-peer-urls {peers}",
+        f"kube-apiserver --etcd-servers {etcd} --secure-port {port} --cert-dir ."
+        " --bind-address 127.0.0.1 --advertise-address 127.0.0.1"
+        " --token-auth-file tokens --authorization-mode RBAC --endpoint-reconciler-type none"
+        " --service-cluster-ip-range 10.0.0.0/24 --service-account-issuer test"
         " --service-account-key-file key --service-account-signing-key-file key",
     ]
     with ExitStack() as stack, (folder / "log").open("w") as log:
         for command in commands:
-            process = stack.enter_context(subprocess.Popen(command.split(), cwd=folder, stdout=log, stderr=log))
+            process = stack.enter_context(
+                subprocess.Popen(command.split(), cwd=folder, stdout=log, stderr=log)
+            )
             stack.callback(process.kill)
         cluster = Kubernetes(folder, port)
         wait_for(cluster.is_ready)
@@ -90,7 +107,9 @@ def kubernetes(tmp_path_factory):
 
 
 def pod_templates(release):
-    templates = [each["template"] for each in (*release.groups.values(), release.spec("Deployment"))]
+    templates = [
+        each["template"] for each in (*release.groups.values(), release.spec("Deployment"))
+    ]
     return [*templates, *release.of_kind("Pod").values()]
 
 
@@ -103,24 +122,58 @@ def test_an_example_installs_and_upgrades_and_its_pods_are_restricted(kubernetes
     assert after.groups == before.groups  # Or KubeRay would start a second cluster.
     assert after.of_kind("Secret") == before.of_kind("Secret")
     assert "ttl_s: 60" in kubernetes("kubectl", "-n", namespace, "get", "rayservice", "-o", "json")
-    assert kubernetes("kubectl", "-n", namespace, "get", "podmonitor,prometheusrule", "-o", "name").count("\n") == 2
+    assert (
+        kubernetes(
+            "kubectl", "-n", namespace, "get", "podmonitor,prometheusrule", "-o", "name"
+        ).count("\n")
+        == 2
+    )
     kubernetes.admit_as_pods(namespace, pod_templates(after))
     del (template := after.groups["routers"]["template"])["spec"]["securityContext"]
     with pytest.raises(RuntimeError, match="violates PodSecurity"):
         kubernetes.admit_as_pods(namespace, [template])
 
 
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+def test_a_released_chart_upgrades_to_this_one(kubernetes, release):
+    kubernetes.restricted_namespace(namespace := f"from-{release.name}")
+    values = release / "helm" / "examples" / "tenants.yaml"
+    before = kubernetes.upgrade(namespace, values, chart=release / "helm" / "chart.tgz")
+    after = kubernetes.upgrade(namespace, values)
+    models = before.applications["callgate"]["args"]["models"]
+    assert (after.args["models"], len(after.applications)) == (models, len(models) + 1)
+    assert after.of_kind("Secret") == before.of_kind("Secret")
+    for name, group in before.groups.items():
+        sizes = ("minReplicas", "maxReplicas", "rayStartParams")
+        assert [after.groups[name].get(key) for key in sizes] == [group.get(key) for key in sizes]
+        assert after.container(name)["resources"] == before.container(name)["resources"]
+    stored = kubernetes("kubectl", "-n", namespace, "get", "rayservice", "-o", "json")
+    assert ("callgate:build_model" in stored, "callgate:build_app" in stored) == (True, False)
+
+
 def test_a_new_key_changes_nothing_but_its_secret(kubernetes):
     kubernetes.restricted_namespace("keys")
     before, after = (
-        kubernetes.upgrade("keys", CHART / "examples" / "one-gpu.yaml", tenants=[{"name": "a", "keys": [digest(key)]}])
+        kubernetes.upgrade(
+            "keys",
+            CHART / "examples" / "one-gpu.yaml",
+            tenants=[{"name": "a", "keys": [key_digest(key)]}],
+        )
         for key in ("old", "new")
     )
-    changed = [(each["kind"], each["metadata"]["name"]) for each in after.objects if each not in before.objects]
+    changed = [
+        (each["kind"], each["metadata"]["name"])
+        for each in after.objects
+        if each not in before.objects
+    ]
     assert changed == [("Secret", "r-callgate-tenants")]
 
 
 def test_the_plain_manifests_apply(kubernetes):
     kubernetes.restricted_namespace("callgate")
-    assert "rayservice.ray.io/callgate" in kubernetes("kubectl", "apply", "--server-side", "-k", MANIFESTS)
-    kubernetes.admit_as_pods("callgate", pod_templates(Release(kubernetes("kubectl", "kustomize", MANIFESTS))))
+    assert "rayservice.ray.io/callgate" in kubernetes(
+        "kubectl", "apply", "--server-side", "-k", MANIFESTS
+    )
+    kubernetes.admit_as_pods(
+        "callgate", pod_templates(Release(kubernetes("kubectl", "kustomize", MANIFESTS)))
+    )

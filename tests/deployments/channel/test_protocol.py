@@ -1,0 +1,78 @@
+"""The messages of version 2, as they are sent. To change a row, raise `PROTOCOL_VERSION`."""
+
+import pytest
+from msgspec import msgpack
+
+from callgate_deployments.channel import protocol
+from callgate_deployments.channel.protocol import (
+    Abort,
+    Failed,
+    Generate,
+    Heartbeat,
+    Hello,
+    Step,
+    TryGrammar,
+)
+from callgate_deployments.engines.interface import EngineInfo
+from callgate_router.core.engine import (
+    Admitted,
+    CacheHit,
+    Finished,
+    Generation,
+    Grammar,
+    GrammarVerdict,
+    Logprob,
+    Sampling,
+    Started,
+    Tokens,
+)
+from callgate_router.core.ids import pack_ids
+
+SAMPLING = Sampling(top_k=2, grammar=Grammar("{}", 0.5))
+GENERATION = {
+    "id": "a",
+    "prompt": b"\x07\x00\x00\x00",
+    "sampling": {"top_k": 2, "grammar": {"tag": "{}", "mask_s": 0.5}},
+    "cache_salt": None,
+    "tenant": "",
+    "weight": 1,
+    "affinity": b"",
+    "resumed": 0,
+}
+INFO = {"revision": "abc", "context_length": 9, "slots": 2, "cache_tokens": 0}
+FAILURE = ["EngineLost", "No.", "prompt", 400, "code"]
+
+
+def step(update, sent):
+    return Step([("a", update)], 3), ["step", [["a", sent]], 3], protocol.decode_report
+
+
+@pytest.mark.parametrize(
+    ("message", "sent", "decode"),
+    [
+        (
+            Generate("a", Generation("a", pack_ids([7]), SAMPLING)),
+            ["generate", "a", GENERATION],
+            protocol.decode_order,
+        ),
+        (TryGrammar("a", "acme", "{}"), ["try_grammar", "a", "acme", "{}"], protocol.decode_order),
+        step(GrammarVerdict("No.", 0.5, 2.0), ["grammar_verdict", "No.", 0.5, 2.0]),
+        (Abort("a"), ["abort", "a"], protocol.decode_order),
+        (
+            Hello(protocol.PROTOCOL_VERSION, EngineInfo(**INFO)),
+            ["hello", 2, INFO],
+            protocol.decode_hello,
+        ),
+        (Heartbeat(3), ["heartbeat", 3], protocol.decode_report),
+        step(Admitted(), ["admitted"]),
+        step(Started("r"), ["started", "r"]),
+        step(CacheHit(16), ["cache_hit", 16]),
+        step(Tokens([7], [Logprob(-1.0, [(8, -2.0)])]), ["tokens", [7], [[-1.0, [[8, -2.0]]]]]),
+        step(Finished("stop", [7], []), ["finished", "stop", [7], []]),
+        step(Failed(*FAILURE, (10, 9)), ["failed", *FAILURE, [10, 9]]),
+    ],
+)
+def test_a_message_is_sent_like_this_and_may_gain_a_field(message, sent, decode):
+    assert msgpack.decode(protocol.encode(message)) == sent
+    assert decode(msgpack.encode(sent)) == message
+    assert decode(msgpack.encode([*sent, "a later field"])) == message

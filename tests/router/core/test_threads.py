@@ -1,0 +1,79 @@
+import asyncio
+import gc
+import threading
+import weakref
+
+import pytest
+
+from callgate_router.core.threads import THREADS_PER_TENANT, TenantThreadPool
+
+
+class Prompt:
+    def refuse(self):
+        raise ValueError("no")
+
+
+async def fill(threads, tenant, gate):
+    begun = threading.Semaphore(0)
+    jobs = [
+        asyncio.create_task(threads.run(tenant, lambda: (begun.release(), gate.wait(20))))
+        for _ in range(THREADS_PER_TENANT)
+    ]
+    assert all([await asyncio.to_thread(begun.acquire, timeout=20) for _ in jobs])
+    return jobs
+
+
+def test_jobs_that_wait_run_while_the_event_loop_is_busy():
+    async def run():
+        threads, gate, last = TenantThreadPool(), threading.Event(), threading.Event()
+        jobs = await fill(threads, "a", gate)
+        jobs += [asyncio.create_task(threads.run("a", work)) for work in [*[int] * 20, last.set]]
+        await asyncio.sleep(0)
+        gate.set()
+        assert last.wait(20)
+        await asyncio.gather(*jobs)
+
+    asyncio.run(run())
+
+
+def test_a_tenant_that_abandons_its_jobs_gains_no_thread_and_holds_up_nobody():
+    async def run():
+        threads, gate, ran = TenantThreadPool(), threading.Event(), threading.Event()
+        for job in await fill(threads, "a", gate):
+            job.cancel()
+        await asyncio.sleep(0)
+        late = asyncio.create_task(threads.run("a", ran.set))
+        assert await threads.run("b", lambda: 7) == 7
+        assert not await asyncio.to_thread(ran.wait, 0.1)
+        gate.set()
+        await late
+        assert ran.is_set()
+
+    asyncio.run(run())
+
+
+def test_a_job_that_is_cancelled_while_it_waits_is_let_go_at_once():
+    async def run():
+        threads, gate, prompt = TenantThreadPool(), threading.Event(), Prompt()
+        jobs = await fill(threads, "a", gate)
+        waiting, held = asyncio.create_task(threads.run("a", prompt.refuse)), weakref.ref(prompt)
+        await asyncio.sleep(0)
+        waiting.cancel()
+        await asyncio.wait([waiting])
+        del prompt, waiting
+        gc.collect()
+        assert held() is None
+        gate.set()
+        await asyncio.gather(*jobs)
+
+    asyncio.run(run())
+
+
+def test_a_failure_reaches_the_caller_and_frees_the_thread():
+    async def run():
+        threads = TenantThreadPool()
+        for _ in range(THREADS_PER_TENANT + 1):
+            with pytest.raises(ValueError, match="no"):
+                await asyncio.wait_for(threads.run("a", Prompt().refuse), 20)
+
+    asyncio.run(run())
