@@ -1,6 +1,8 @@
-"""Streams on a cluster of several nodes, while engines and a node die, replicas scale and Valkey restarts.
+"""This benchmark checks that no reply changes while a cluster of several nodes is disturbed.
 
-Every reply must have the bytes of the undisturbed one, apart from its random ids, its time and comments.
+Clients stream tool calls while engines and a node are killed, replicas are replaced and Valkey
+restarts. Every reply must have the same bytes as on the undisturbed cluster, apart from its random
+ids, its time and keep-alive comments.
 """
 
 import asyncio
@@ -8,100 +10,174 @@ import re
 import sys
 import tempfile
 import time
-from collections import Counter
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import aiohttp
 import psutil
 
 from benchmarks.frontend.load import TOOLS, prose
-from tests.deployments.nodes import kill, nodes
-from tests.models import GRANITE
-from tests.samples import hermes, user, write_script
-from tests.servers import wait_for
-from tests.tenants import access, records, valkey
+from tests.support.models import GRANITE
+from tests.support.nodes import kill, nodes
+from tests.support.samples import hermes, user, write_script
+from tests.support.servers import wait_for
+from tests.support.tenants import access, records, valkey
 
-KINDS, AT_ONCE = 12, 100
-SCRIPT = {
-    f"#{kind:02}": f"{prose(kind, 20)} 🌧️\n"
-    + hermes("write_file", path=f"{kind}.txt", content=f"東京 {prose(kind, 150)}")
-    for kind in range(KINDS)
-}
-_RANDOM = re.compile(rb'(chatcmpl-|call_)\w+|"created":\d+|: waiting\n\n')
-
-
-async def ask(session, url, number):
-    body = {"messages": user(f"{number:05} #{number % KINDS:02}"), "tools": TOOLS, "stream": True}
-    body |= {"stream_options": {"include_usage": True}, "tool_choice": "required" if number % 2 else "auto"}
-    async with session.post(f"{url}/v1/chat/completions", json=body, headers={"x-api-key": "a"}) as response:
-        return _RANDOM.sub(b"", await response.read())
+DISTINCT_REPLIES = 12
+CLIENTS = 100
+CLIENTS_STARTED_PER_S = 25
+ENGINE_DEPLOYMENT = "engine-m"
+REPLACEMENT_TIMEOUT_S = 300
+_VARYING_BYTES = re.compile(rb'(chatcmpl-|call_)\w+|"created":\d+|: waiting\n\n')
 
 
-async def drive(url, streams, disturb):
-    """Asks for at least this many streams, and goes on until `disturb` has returned."""
+class Result(NamedTuple):
+    """This is what one run of the benchmark found."""
+
+    streams: int
+    resumed: int  # How many of the streams went on on another replica.
+    different: list[bytes]  # The end of each reply that differs from the undisturbed one.
+
+
+def replay_script():
+    """Return replies of some text and then a call. Both have characters that span tokens."""
+    script = {}
+    for index in range(DISTINCT_REPLIES):
+        call = hermes("write_file", path=f"{index}.txt", content=f"東京 {prose(index, 150)}")
+        script[f"#{index:02}"] = f"{prose(index, 20)} 🌧️\n{call}"
+    return script
+
+
+async def stream_reply(session, url, number):
+    """Return the bytes of the reply to the request with this number, less those that vary."""
+    body = {
+        "messages": user(f"{number:05} #{number % DISTINCT_REPLIES:02}"),
+        "tools": TOOLS,
+        "stream": True,
+        "stream_options": {"include_usage": True},
+        "tool_choice": "required" if number % 2 else "auto",
+    }
+    async with session.post(f"{url}/v1/chat/completions", json=body) as response:
+        return _VARYING_BYTES.sub(b"", await response.read())
+
+
+async def stream_replies(url, min_streams, disturb):
+    """Run `disturb` in a thread, and stream replies until it is done and there are enough.
+
+    Return the replies by the numbers of their requests.
+    """
     replies = {}
-    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0, force_close=True)) as session:
+    connector = aiohttp.TCPConnector(limit=0, force_close=True)
+    async with aiohttp.ClientSession(connector=connector, headers={"x-api-key": "a"}) as session:
         disturbing = asyncio.create_task(asyncio.to_thread(disturb))
 
-        async def client(place):
-            await asyncio.sleep(place / 25)
-            while len(replies) < streams or not disturbing.done():
-                replies[number := len(replies)] = None
-                replies[number] = await ask(session, url, number)
+        async def client(index):
+            await asyncio.sleep(index / CLIENTS_STARTED_PER_S)
+            while len(replies) < min_streams or not disturbing.done():
+                number = len(replies)
+                replies[number] = None  # So that no other client takes this number.
+                replies[number] = await stream_reply(session, url, number)
 
-        await asyncio.gather(disturbing, *map(client, range(min(streams, AT_ONCE))))
+        await asyncio.gather(disturbing, *map(client, range(min(min_streams, CLIENTS))))
     return replies
 
 
+def wait_for_engines(cluster, count):
+    """Return the processes of the engine replicas, once there are this many."""
+    wait_for(lambda: len(cluster.replicas(ENGINE_DEPLOYMENT)) == count, REPLACEMENT_TIMEOUT_S)
+    time.sleep(3)  # So that new replicas have streams to lose.
+    return [psutil.Process(pid) for pid in cluster.replicas(ENGINE_DEPLOYMENT)]
+
+
+def kill_an_engine(cluster, out_of):
+    """Wait for `out_of` engine replicas, kill one, and wait until Serve has noticed."""
+    engine = wait_for_engines(cluster, out_of)[0]
+    engine.kill()
+    wait_for(lambda: engine.pid not in cluster.replicas(ENGINE_DEPLOYMENT))
+
+
+def disturb_cluster(*, cluster, gpu_nodes, store, config, short):
+    """Cause each type of failure in turn. Unless `short`, then scale down and kill more engines."""
+    store.kill()
+    engine = wait_for_engines(cluster, 2)[0]
+    store.start()
+
+    engine_node = next(node for node in gpu_nodes if engine in node.children(recursive=True))
+    kill(engine_node)
+    [old_router] = cluster.replicas("router")
+    wait_for(lambda: engine.pid not in cluster.replicas(ENGINE_DEPLOYMENT), 120)
+    cluster.add(gpus=1)
+
+    # A change of the configuration replaces every replica, the router's too.
+    [model] = config["models"]
+    cluster.deploy(config | {"models": [model | {"replicas": 3}]})
+    wait_for(lambda: old_router not in cluster.replicas("router"), REPLACEMENT_TIMEOUT_S)
+    kill_an_engine(cluster, out_of=3)
+    if short:
+        return
+
+    cluster.deploy(config)
+    for _ in range(3):
+        kill_an_engine(cluster, out_of=2)
+
+
+def cluster_config(script_file, store, usage_log):
+    model = {
+        "name": "m",
+        "model": GRANITE,
+        "engine": "replay",
+        "gpus_per_worker": 0.5,
+        "replay": write_script(script_file, replay_script()),
+        "replicas": 2,
+    }
+    limits = {"tokens_per_minute": 10**9, "concurrent_requests": 10 * CLIENTS}
+    return access(a={"limits": limits}) | {
+        "store": store.url,
+        "usage_log": str(usage_log),
+        "models": [model],
+        "router": {"cpus": 3},
+    }
+
+
 def run(streams, short=False):
-    """Gives how many streams there were, how many went on on another replica, and those that differ."""
+    """Stream at least `streams` replies from a cluster while it is disturbed. Return a `Result`."""
     with tempfile.TemporaryDirectory() as folder, valkey() as store, nodes() as cluster:
-        log = Path(folder, "usage")
-        model = {"name": "m", "model": GRANITE, "engine": "replay", "gpus_per_worker": 0.5}
-        model |= {"replay": write_script(Path(folder, "script"), SCRIPT), "replicas": 2}
-        limits = {"tokens_per_minute": 10**9, "concurrent_requests": 10 * AT_ONCE}
-        config = access(a={"limits": limits}) | {"store": store.url, "usage_log": str(log)}
-        config |= {"models": [model], "router": {"cpus": 3}}
+        usage_log = Path(folder, "usage")
+        config = cluster_config(Path(folder, "script"), store, usage_log)
         cluster.add(cpus=12)  # The only node that a router fits on.
         gpu_nodes = [cluster.add(gpus=1), cluster.add(gpus=1)]
         server = cluster.deploy(config)
 
-        def engines(count):
-            wait_for(lambda: len(cluster.replicas("engine-m")) == count, 300)
-            time.sleep(3)
-            return list(map(psutil.Process, cluster.replicas("engine-m")))
-
-        def kill_an_engine(among):
-            engine = engines(among)[0]
-            engine.kill()
-            wait_for(lambda: engine.pid not in cluster.replicas("engine-m"))
-
-        def disturb():
-            store.kill()
-            engine = engines(2)[0]
-            store.start()
-            kill(next(node for node in gpu_nodes if engine in node.children(recursive=True)))
-            [old] = cluster.replicas("router")
-            wait_for(lambda: engine.pid not in cluster.replicas("engine-m"), 120)
-            cluster.add(gpus=1)
-            cluster.deploy(config | {"models": [model | {"replicas": 3}]})  # Replaces every replica, routers too.
-            wait_for(lambda: old not in cluster.replicas("router"), 300)
-            kill_an_engine(3)
-            if not short:
-                cluster.deploy(config)
-                for _ in range(3):
-                    kill_an_engine(2)
-
-        expected = asyncio.run(drive(server.url, KINDS, lambda: None))
+        expected = asyncio.run(stream_replies(server.url, DISTINCT_REPLIES, disturb=lambda: None))
         assert all(b'"finish_reason":"tool_calls"' in reply for reply in expected.values())
-        replies = asyncio.run(drive(server.url, streams, disturb))
-        usage = records(log, len(expected) + len(replies))
-    assert Counter(record["outcome"] for record in usage)["cancelled"] == 0
-    different = [reply[-300:] for number, reply in replies.items() if reply != expected[number % KINDS]]
-    return len(replies), sum(len(record["replicas"]) > 1 for record in usage), different
+        disturb = partial(
+            disturb_cluster,
+            cluster=cluster,
+            gpu_nodes=gpu_nodes,
+            store=store,
+            config=config,
+            short=short,
+        )
+        replies = asyncio.run(stream_replies(server.url, streams, disturb))
+        usage = records(usage_log, len(expected) + len(replies))
+
+    assert not any(record["outcome"] == "cancelled" for record in usage)
+    resumed = [record for record in usage if len(record["replicas"]) > 1]
+    different = []
+    for number, reply in replies.items():
+        if reply != expected[number % DISTINCT_REPLIES]:
+            different.append(reply[-300:])
+    return Result(streams=len(replies), resumed=len(resumed), different=different)
+
+
+def main():
+    streams, resumed, different = run(streams=1000)
+    print(f"{streams} streams, {resumed} went on on another replica, {len(different)} differ")
+    for reply_end in different[:5]:
+        print(reply_end)
+    sys.exit(1 if different else 0)
 
 
 if __name__ == "__main__":
-    count, resumed, different = run(1000)
-    print(f"{count} streams, {resumed} went on on another replica, {len(different)} differ", *different[:5], sep="\n")
-    sys.exit(bool(different))
+    main()

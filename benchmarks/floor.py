@@ -1,4 +1,7 @@
-"""The CPU that a token's path takes with no work on it: waking for a step, the step's message, and a write."""
+"""The least CPU that a token's path can take, with no work on the token itself.
+
+It measures waking for a step, the step's message from engine to router, and a write to a client.
+"""
 
 import asyncio
 import socket
@@ -10,12 +13,16 @@ from contextlib import ExitStack
 import uvloop
 
 from callgate_deployments.channel.engine_end import RouterLink
-from callgate_deployments.channel.router_end import EngineLink, Hub
-from callgate_router.engine import Generation, Output, Sampling
-from callgate_router.ids import pack
+from callgate_deployments.channel.router_end import EngineLink, RouterSocket
+from callgate_deployments.engines.interface import EngineInfo
+from callgate_router.core.engine import Finished, Generation, Sampling, Tokens
+from callgate_router.core.ids import pack_ids
 
-STEP_S, STEPS, RUNS = 0.02, 200, 5
-STREAMS, CHUNK = 256, b"x" * 250
+STEP_S = 0.02
+STEPS = 200
+RUNS = 5
+STREAMS = 256
+CHUNK = b"x" * 250
 
 
 def nothing(*_):
@@ -30,33 +37,36 @@ async def step_us(work):
     return (time.process_time() - start) / STEPS * 1e6
 
 
-def engine(invitation):
+def engine(address):
     class Ticking:
         def __init__(self):
             self.spent = asyncio.Future()
 
         async def generate(self, generation, emit):
-            self.spent.set_result(await step_us(lambda: emit(Output([0]))))
-            emit(Output([], "length"))
+            self.spent.set_result(await step_us(lambda: emit(Tokens([0]))))
+            emit(Finished("length", []))
 
     async def run():
         ticking = Ticking()
-        await RouterLink(invitation, ticking, load=lambda: 1).serve(beat_s=1)
+        info = EngineInfo(revision=None, context_length=STEPS + 1, slots=1)
+        link = RouterLink(address=address, engine=ticking, info=info, open_requests=lambda: 1)
+        await link.serve(heartbeat_s=1)
         return ticking.spent.result()
 
     return uvloop.run(run())
 
 
 async def message_us(pool):
-    """The engine's, with its waking, and the router's."""
-    hub, opened = Hub("127.0.0.1"), asyncio.Event()
-    link = EngineLink(hub, opened.set)
-    sending = pool.submit(engine, link.invitation)
+    """A message's microseconds in the engine, with waking, and in the router."""
+    router_socket = RouterSocket("127.0.0.1")
+    opened = asyncio.Event()
+    link = EngineLink(router_socket, opened.set)
+    sending = pool.submit(engine, link.address)
     await asyncio.wait_for(opened.wait(), 30)
     start = time.process_time()
-    await link.generate(Generation("id", pack([0]), Sampling()), nothing)
+    await link.generate(Generation("id", pack_ids([0]), Sampling()), nothing)
     receiving = (time.process_time() - start) / STEPS * 1e6
-    hub.port.close()
+    router_socket.close()
     return sending.result(), receiving
 
 

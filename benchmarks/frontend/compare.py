@@ -1,6 +1,7 @@
-"""The CPU that Callgate and vLLM's two front ends take for the same replies, in alternating runs.
+"""This benchmark compares the CPU that Callgate and vLLM's front ends take for the same replies.
 
-Every process counts: all of Callgate's and Valkey, and each front end with the mock of its engine core.
+The servers run in turn, several times. Every process counts: all of Callgate's and Valkey, and each
+front end together with the mock of its engine core.
 """
 
 import argparse
@@ -8,53 +9,94 @@ import json
 import statistics
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
-from benchmarks.replayed import KEY, PEER, WITH_THIS_PYTHON, replayed
+from benchmarks.replay_cluster import (
+    API_KEY,
+    MODEL_NAME,
+    PEER_ENVIRONMENT,
+    PEER_SCRIPT,
+    replay_cluster,
+)
+from benchmarks.tables import median_and_range, print_heading, print_row
 
-SERVERS = {"callgate": "Callgate", "tenants": "Callgate with tenants", "rust": "vllm-rs", "python": "vLLM Python"}
-WORKLOADS = {
-    "chat": ("cpu_us_per_token", "µs a token"),
-    "write": ("cpu_us_per_token", "µs a token"),
-    "agent": ("cpu_ms_per_request", "ms a request"),
+
+class Cost(NamedTuple):
+    """This is the figure by which a workload is judged."""
+
+    key: str  # In the output of load.py.
+    unit: str
+
+
+SERVERS = {
+    "callgate": "Callgate",
+    "tenants": "Callgate with tenants",
+    "rust": "vllm-rs",
+    "python": "vLLM Python",
 }
+VLLM_FRONT_ENDS = ("rust", "python")
+VLLM_PORT = 18_400
+WORKLOADS = {
+    "chat": Cost("cpu_us_per_token", "µs a token"),
+    "write": Cost("cpu_us_per_token", "µs a token"),
+    "agent": Cost("cpu_ms_per_request", "ms a request"),
+}
+LOAD_SCRIPT = Path(__file__).with_name("load.py")
 
 
-def measure(*command):
-    environment = WITH_THIS_PYTHON | {"API_KEY": KEY}
-    lines = subprocess.check_output(list(map(str, command)), env=environment, text=True).splitlines()
-    return {row["workload"]: row[WORKLOADS[row["workload"]][0]] for row in map(json.loads, lines)}
+def run_load(command):
+    """Run a command that prints the results of load.py, and return the cost of each workload."""
+    environment = PEER_ENVIRONMENT | {"API_KEY": API_KEY}
+    output = subprocess.check_output([str(word) for word in command], env=environment, text=True)
+    costs = {}
+    for line in output.splitlines():
+        result = json.loads(line)
+        workload = result["workload"]
+        costs[workload] = result[WORKLOADS[workload].key]
+    return costs
 
 
-def run(server):
-    if server in ("rust", "python"):
-        result = measure(PEER, server, 18_400)
-    else:
-        with replayed(tenants=server == "tenants") as own:
-            result = measure(sys.executable, PEER.with_name("load.py"), "run", own.port, "peer", *own.pids)
-    print(server, result, file=sys.stderr)
-    return result
+def measure_server(server):
+    """Start one of `SERVERS`, and return the cost of each workload on it."""
+    if server in VLLM_FRONT_ENDS:
+        return run_load([PEER_SCRIPT, server, VLLM_PORT])
+    with replay_cluster(tenants=server == "tenants") as cluster:
+        arguments = ["run", cluster.port, MODEL_NAME, *cluster.pids]
+        return run_load([sys.executable, LOAD_SCRIPT, *arguments])
 
 
-def print_table(figures):
-    """`figures` has the runs of each server and workload."""
-    print("| Server |", " | ".join(f"`{name}`, {unit}" for name, (_, unit) in WORKLOADS.items()), "| To `vllm-rs` |")
-    print("| --- " * 5 + "|")
-    for server, runs in figures.items():
-        cells = [f"{statistics.median(each):.1f} ({min(each):.1f} to {max(each):.1f})" for each in runs.values()]
-        ratios = [statistics.median(runs[name]) / statistics.median(figures["rust"][name]) for name in WORKLOADS]
-        print("|", " | ".join([SERVERS[server], *cells, ", ".join(f"{ratio:.2f}" for ratio in ratios)]), "|")
+def print_table(costs):
+    """Print a row for each server. `costs[server][workload]` lists the cost in each run."""
+    titles = [f"`{workload}`, {cost.unit}" for workload, cost in WORKLOADS.items()]
+    print_heading("Server", *titles, "To `vllm-rs`")
+    for server in costs:
+        cells = []
+        ratios = []
+        for workload in WORKLOADS:
+            runs = costs[server][workload]
+            cells.append(median_and_range(runs, digits=1))
+            ratio = statistics.median(runs) / statistics.median(costs["rust"][workload])
+            ratios.append(f"{ratio:.2f}")
+        print_row(SERVERS[server], *cells, ", ".join(ratios))
 
 
-def plot(figures, path):
+def plot(costs, path):
+    """Save a bar chart of the median costs, with a panel for each workload."""
+    names = [SERVERS[server] for server in costs]
+    colours = ["grey" if server in VLLM_FRONT_ENDS else "tab:blue" for server in costs]
     figure = Figure(figsize=(10, 2), layout="constrained")
-    for axes, (name, (_, unit)) in zip(figure.subplots(1, 3, sharey=True), WORKLOADS.items(), strict=True):
-        medians = [statistics.median(runs[name]) for runs in figures.values()]
-        colours = ["grey" if server in ("rust", "python") else "tab:blue" for server in figures]
-        axes.bar_label(axes.barh([SERVERS[each] for each in figures], medians, color=colours), fmt="%.0f", padding=2)
-        axes.set(title=f"{name}: CPU {unit}", xlim=(0, 1.15 * max(medians)), ylim=(len(medians) - 0.5, -0.5))
+    panels = figure.subplots(nrows=1, ncols=len(WORKLOADS), sharey=True)
+    for axes, (workload, cost) in zip(panels, WORKLOADS.items(), strict=True):
+        medians = [statistics.median(costs[server][workload]) for server in costs]
+        bars = axes.barh(names, medians, color=colours)
+        axes.bar_label(bars, fmt="%.0f", padding=2)
+        axes.set_title(f"{workload}: CPU {cost.unit}")
+        axes.set_xlim(0, 1.15 * max(medians))  # With room for the longest bar's label.
+        axes.set_ylim(len(medians) - 0.5, -0.5)  # The first server is at the top.
     figure.savefig(path)
 
 
@@ -64,12 +106,18 @@ def main():
     parser.add_argument("--without", nargs="+", choices=["tenants", "python"], default=[])
     parser.add_argument("--plot", type=Path, metavar="FILE")
     options = parser.parse_args()
+
     servers = [server for server in SERVERS if server not in options.without]
-    rounds = [{server: run(server) for server in servers} for _ in range(options.runs)]
-    figures = {server: {name: [each[server][name] for each in rounds] for name in WORKLOADS} for server in servers}
-    print_table(figures)
+    costs = {server: defaultdict(list) for server in servers}
+    for _ in range(options.runs):
+        for server in servers:
+            measured = measure_server(server)
+            print(server, measured, file=sys.stderr)
+            for workload in WORKLOADS:
+                costs[server][workload].append(measured[workload])
+    print_table(costs)
     if options.plot:
-        plot(figures, options.plot)
+        plot(costs, options.plot)
 
 
 if __name__ == "__main__":

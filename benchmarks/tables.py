@@ -1,0 +1,18 @@
+"""These functions print a benchmark's results as Markdown tables, ready for docs/performance.md."""
+
+import statistics
+
+
+def print_heading(*titles):
+    print_row(*titles)
+    print_row(*["---"] * len(titles))
+
+
+def print_row(*cells):
+    print("|", *(f"{cell} |".lstrip() for cell in cells), flush=True)
+
+
+def median_and_range(values, digits):
+    """Return a cell such as `79 (71 to 86)`, with `digits` digits after the point."""
+    median = statistics.median(values)
+    return f"{median:.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
