@@ -1,4 +1,4 @@
-"""`LLM` answers chats and completions from Python, with no server."""
+"""`LLM` answers chats and completions, embeds and reranks from Python, with no server."""
 
 import asyncio
 import os
@@ -11,6 +11,8 @@ import msgspec
 from callgate.unknown_fields import describe_unknown_fields
 from callgate_router.apis.openai.chat_request import ChatBody
 from callgate_router.apis.openai.completions import CompletionBody
+from callgate_router.apis.pooling.embeddings import EmbeddingsBody
+from callgate_router.apis.pooling.scores import RerankBody
 from callgate_router.core.errors import RequestError
 
 Json = dict[str, Any]
@@ -46,6 +48,17 @@ class LLM:
         """Return the Completions reply to a text, to several texts, or to a list of token ids."""
         _warn_of_unknown_fields(fields, CompletionBody)
         return self._offline.run(self._answer(_COMPLETIONS_URL, {"prompt": prompt, **fields}))
+
+    def embed(self, input: str | Sequence[str] | Sequence[Sequence[int]], **fields: Any) -> Json:
+        """Return the Embeddings reply to a text, to several texts, or to lists of token ids."""
+        _warn_of_unknown_fields(fields, EmbeddingsBody)
+        return self._offline.run(self._answer("/v1/embeddings", {"input": input, **fields}))
+
+    def rerank(self, query: str, documents: Sequence[str], **fields: Any) -> Json:
+        """Return the reply of `/v1/rerank`, which has the best document first."""
+        _warn_of_unknown_fields(fields, RerankBody)
+        body = {"query": query, "documents": documents, **fields}
+        return self._offline.run(self._answer("/v1/rerank", body))
 
     def chat_each(
         self, conversations: Iterable[Sequence[Mapping[str, Any]]], **fields: Any

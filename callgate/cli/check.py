@@ -16,6 +16,7 @@ from callgate_parsers.templates.template import Template, TemplateError
 from callgate_router.config.loading import parse_config
 from callgate_router.config.schema import ModelConfig
 from callgate_router.core.errors import ConfigError
+from callgate_router.models.adapters import with_room_for_adapters
 from callgate_router.models.chat import load_chat
 from callgate_router.models.checkpoint import Checkpoint
 from callgate_router.models.formats.chosen_parser import find_chosen_parser
@@ -84,7 +85,10 @@ def _format_of_template(config: ModelConfig) -> ResolvedFormat:
 
 
 def _format_of_model(config: ModelConfig) -> ResolvedFormat:
-    chat = load_chat(Checkpoint(config))
+    checkpoint = Checkpoint(config)
+    if checkpoint.task != "generate":
+        raise ConfigError(f"the task of {config.model} is to {checkpoint.task}: it makes no calls")
+    chat = load_chat(checkpoint)
     if not chat:
         raise ConfigError(f"{config.model} has no chat template: give one with --chat-template")
     return chat.resolved_format
@@ -101,15 +105,18 @@ def _check_configuration(launch: Launch) -> int:
     except UnknownArgument as error:
         raise ConfigError(error.in_flags(launch.flags) if launch.flags else str(error)) from None
     preflight.check_gpus(config)
-    chats = {model.name: preflight.load_model(model).chat for model in config.models}
-    formats = {name: chat.resolved_format for name, chat in chats.items() if chat}
+    models = [preflight.load_model(with_room_for_adapters(model)) for model in config.models]
+    formats = {model.config.name: model.chat.resolved_format for model in models if model.chat}
+    unfit = [name for model in models for name, each in model.adapters.items() if each.problem]
     misread = [name for name, resolved in formats.items() if resolved.misread]
     crashing = [name for name, resolved in formats.items() if resolved.analysis.crash]
     if misread:
         print(f"The tool calls of {', '.join(misread)} would be misread.")
     if crashing:
         print(f"The chat template of {', '.join(crashing)} crashes.")
-    if misread or crashing:
+    if unfit:
+        print(f"These adapters cannot be loaded: {', '.join(unfit)}.")
+    if misread or crashing or unfit:
         return 1
     print("The configuration can be served.")
     return 0

@@ -46,6 +46,9 @@ def _problems(status: ClusterStatus) -> list[str]:
     for name, model in status.models.items():
         if model.problem:
             problems.append(f"{name} is not served as it is configured: {model.problem}")
+        for adapter, problem in model.adapters.items():
+            if problem:
+                problems.append(f"the adapter {adapter} cannot be loaded: {problem}")
     return problems
 
 
@@ -88,7 +91,7 @@ def _describe_failure(error: Exception) -> str:
 
 
 def _format_status(status: ClusterStatus) -> str:
-    """Return a table of the deployments, followed by the routes and by any messages."""
+    """Return a table of the deployments, followed by adapters, routes and any messages."""
     rows: list[_Row] = [_HEADING]
     messages = []
     for name, deployment in [("(routers)", status.routers), *status.models.items()]:
@@ -96,7 +99,13 @@ def _format_status(status: ClusterStatus) -> str:
         if deployment.message and deployment.message != deployment.problem:
             messages.append(f"\n{name}: {deployment.message}")
     routes = [_describe_route(name, route) for name, route in status.routes.items()]
-    return "\n".join(_align_columns(rows) + ([""] if routes else []) + routes + messages)
+    adapters = [
+        f"Adapters of {name}: {', '.join(model.adapters)}"
+        for name, model in status.models.items()
+        if model.adapters
+    ]
+    names = adapters + routes
+    return "\n".join(_align_columns(rows) + ([""] if names else []) + names + messages)
 
 
 def _describe_route(name: str, route: RouteStatus) -> str:

@@ -69,6 +69,12 @@ PANELS: dict[str, list[Panel]] = {
                 "output": rate("output_tokens_total", by="job"),
             },
         ),
+        Panel("Images in prompts", "ops", {"{{model}}": rate("images_total", by="model")}),
+        Panel(
+            "Inputs embedded or scored",
+            "ops",
+            {"{{model}}": rate("pooled_inputs_total", by="model")},
+        ),
         Panel("Refusals", "reqps", {"{{reason}}": rate("refusals_total", by="reason")}),
         Panel(
             "Streams that moved to another engine",
@@ -199,6 +205,11 @@ PANELS: dict[str, list[Panel]] = {
                     "engine_kv_cache_usage_ratio", _REPLICA_LABELS, aggregate="max"
                 )
             },
+        ),
+        Panel(
+            "Loaded adapters",
+            "short",
+            {_REPLICA_LEGEND: gauge("engine_loaded_adapters", by=_REPLICA_LABELS)},
         ),
         Panel("Prefix hits", "percentunit", {"{{model}}": prefix_hit_share(by="model")}),
         Panel("Queue wait", "s", percentiles("queue_wait", by="model")),

@@ -8,7 +8,7 @@ from callgate_deployments.engines.interface import info_from_checkpoint
 from callgate_deployments.engines.queue import QueuedEngine
 from callgate_deployments.engines.selection import engine_class
 from callgate_router.core.engine import Admitted, CacheHit, GrammarVerdict, Started, Tokens
-from callgate_router.core.errors import unavailable
+from callgate_router.core.errors import engine_failure, unavailable
 
 
 class _WithoutTrials(QueuedEngine):
@@ -59,6 +59,9 @@ class OverTheChannel:
             return GrammarVerdict()
         return await self._link.try_grammar(tenant, tag)
 
+    async def read_image(self, query):
+        return await self._link.read_image(query)
+
     async def generate(self, generation, emit):
         await self._link.generate(generation, emit)
 
@@ -82,6 +85,7 @@ class Watched:
     """
 
     cached = 0
+    images_read = 0
 
     def around(self, model):
         self._engine = local_engine(model)
@@ -92,6 +96,10 @@ class Watched:
     def prompt(self):
         return self._decode(self.generation.prompt)
 
+    async def read_image(self, query):
+        self.images_read += 1
+        return await self._engine.read_image(query)
+
     async def generate(self, generation, emit):
         def emit_with_cache_hit(update):
             emit(update)
@@ -100,3 +108,24 @@ class Watched:
 
         self.generation = generation
         await self._engine.generate(generation, emit_with_cache_hit)
+
+
+class LostOnce:
+    """A real engine that is lost after as many more updates as a test sets `updates` to."""
+
+    def __init__(self, engine):
+        self.read_image = engine.read_image
+        self.info = engine.info
+        self.updates = None
+        self._engine = engine
+
+    async def generate(self, generation, emit):
+        def emit_until_lost(update):
+            if self.updates == 0:
+                self.updates = None
+                raise engine_failure()
+            if self.updates:
+                self.updates -= 1
+            emit(update)
+
+        await self._engine.generate(generation, emit_until_lost)

@@ -2,16 +2,26 @@
 
 `GRANITE` is a real chat model that calls tools. `SMALL` is a folder that is made here from
 `DISTILGPT2`. It loads quickly and has a chat template without tools, but it cannot really chat.
+`TINY_VISION` is made here too, with random weights. It sees images and its template has tools.
+
+The flag --thorough also fetches the models that only `make thorough` and the benchmarks use.
 """
 
+import sys
 import tempfile
 from pathlib import Path
 
 from callgate_router.models.checkpoint import locate
+from tests.support.vision_model import make_vision_model
 
 GRANITE = "ibm-granite/granite-4.0-350m"
 DISTILGPT2 = "distilbert/distilgpt2"
-SMALL = str(Path.home() / ".cache" / "callgate" / "small-chat-model-1")
+EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
+_MADE_HERE = Path.home() / ".cache" / "callgate"
+SMALL = str(_MADE_HERE / "small-chat-model-1")
+TINY_VISION = str(_MADE_HERE / "tiny-vision-model-1")
 
 _CONTEXT_LENGTH = 8192
 _CHATML = (
@@ -52,16 +62,23 @@ def make_small_model(source, target):
     )
     model.generation_config = GenerationConfig(eos_token_id=tokenizer.eos_token_id)
 
-    target.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = Path(tempfile.mkdtemp(dir=target.parent))
-    tokenizer.save_pretrained(unfinished)
-    model.to(torch.bfloat16).save_pretrained(unfinished)
-    unfinished.chmod(0o755)
-    unfinished.rename(target)
+    tokenizer.save_pretrained(target)
+    model.to(torch.bfloat16).save_pretrained(target)
+
+
+def make_once(make, source, target):
+    """The folder appears only when it is whole."""
+    if not Path(target).exists():
+        _MADE_HERE.mkdir(parents=True, exist_ok=True)
+        unfinished = Path(tempfile.mkdtemp(dir=_MADE_HERE))
+        make(source, unfinished)
+        unfinished.chmod(0o755)
+        unfinished.rename(target)
 
 
 if __name__ == "__main__":
-    download(GRANITE)
+    for name in (GRANITE, EMBEDDER, RERANKER, *([SMOLVLM] if "--thorough" in sys.argv else [])):
+        download(name)
     distilgpt2 = download(DISTILGPT2)
-    if not Path(SMALL).exists():
-        make_small_model(distilgpt2, Path(SMALL))
+    make_once(make_small_model, distilgpt2, SMALL)
+    make_once(make_vision_model, distilgpt2, TINY_VISION)

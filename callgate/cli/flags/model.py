@@ -114,6 +114,21 @@ def add_engine_flags(add: Callable[..., Any]) -> None:
         help="lower a max_tokens that does not fit the context, rather than refuse it",
     )
     add(
+        "--allowed-media-domains",
+        nargs="+",
+        metavar="HOST",
+        help="the hosts from which images may be fetched by URL; default: none",
+    )
+    add(
+        "--lora-modules",
+        dest="adapters",
+        nargs="+",
+        action="extend",
+        type=_read_adapter,
+        metavar="NAME=PATH",
+        help="LoRA adapters, each from a folder or the hub",
+    )
+    add(
         "--max-running-requests",
         type=int,
         metavar="N",
@@ -155,6 +170,18 @@ def add_engine_flags(add: Callable[..., Any]) -> None:
     add(*_ALWAYS_ON, dest="always_on", action="store_true", help="accepted; these always hold")
 
 
+def _read_adapter(word: str) -> dict[str, Any]:
+    """Read NAME=PATH, or vLLM's other form, a JSON object."""
+    if word.lstrip().startswith("{"):
+        keys: dict[str, Any] = read_value(word)
+        keys.pop("base_model_name", None)  # vLLM only shows it in the list of models.
+        return keys
+    name, equals, path = word.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{word!r} is not NAME=PATH")
+    return {"name": name, "path": path}
+
+
 def read_flags(
     parser: argparse.ArgumentParser, words: list[str]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -175,7 +202,7 @@ def flag_names(parser: argparse.ArgumentParser) -> tuple[str, ...]:
 
 def flag_of_key(key: str) -> str:
     """Return the flag that sets a key, such as `--chat-template` for `chat_template`."""
-    return "--" + key.replace("_", "-")
+    return "--lora-modules" if key == "adapters" else "--" + key.replace("_", "-")
 
 
 def config_from_flags(

@@ -11,6 +11,7 @@ import zmq
 from callgate_deployments.channel.async_socket import AsyncSocket
 from callgate_deployments.channel.protocol import (
     PROTOCOL_VERSION,
+    Abort,
     Answer,
     Failed,
     Generate,
@@ -20,12 +21,13 @@ from callgate_deployments.channel.protocol import (
     Report,
     Step,
     TryGrammar,
+    Work,
     decode_order,
     encode,
     id_of_order,
 )
 from callgate_deployments.engines.interface import EngineInfo
-from callgate_router.core.engine import Engine
+from callgate_router.core.engine import Adapter, Engine
 from callgate_router.core.errors import RequestError, engine_failure
 
 logger = logging.getLogger(__name__)
@@ -51,11 +53,13 @@ class RouterLink:
         engine: Engine,
         info: EngineInfo,
         open_requests: Callable[[], int],
+        loaded_adapters: Callable[[], frozenset[Adapter]] = frozenset,
     ) -> None:
         self.tasks: dict[str, asyncio.Task[None]] = {}  # By the id of the order.
         self._engine = engine
         self._info = info
         self._open_requests = open_requests
+        self._loaded_adapters = loaded_adapters
         self._unsent_updates: list[tuple[str, Answer]] = []
         self._broken = asyncio.Event()
         self._zmq_socket = _connecting_socket(address)
@@ -71,7 +75,7 @@ class RouterLink:
                 return False
             self._send(Hello(PROTOCOL_VERSION, self._info))
             while not self._broken.is_set():
-                self._send(Heartbeat(self._other_requests()))
+                self._send(Heartbeat(self._other_requests(), self._loaded_adapters()))
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._broken.wait(), heartbeat_s)
             return True
@@ -103,7 +107,7 @@ class RouterLink:
         except ValueError as error:
             self._refuse_order(message, error)
             return
-        if isinstance(order, Generate | TryGrammar):
+        if not isinstance(order, Abort):
             self.tasks[order.id] = asyncio.create_task(self._carry_out(order))
         elif task := self.tasks.pop(order.id, None):
             task.cancel()
@@ -117,12 +121,14 @@ class RouterLink:
         else:
             self._broken.set()  # The router then fails or retries all that it has on this link.
 
-    async def _carry_out(self, order: Generate | TryGrammar) -> None:
+    async def _carry_out(self, order: Work) -> None:
         try:
             if isinstance(order, Generate):
                 await self._engine.generate(order.generation, partial(self._emit, order.id))
-            else:
+            elif isinstance(order, TryGrammar):
                 self._emit(order.id, await self._engine.try_grammar(order.tenant, order.tag))
+            else:
+                self._emit(order.id, await self._engine.read_image(order.query))
         except (Exception, asyncio.CancelledError) as error:
             was_aborted = order.id not in self.tasks or self._broken.is_set()
             if was_aborted:

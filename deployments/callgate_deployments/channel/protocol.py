@@ -2,7 +2,7 @@
 
 1. The router gives the replica a `LinkAddress` in a Serve call, and the replica connects to it.
 2. The replica says `Hello`. The router refuses one that has another `PROTOCOL_VERSION`.
-3. The router sends orders: `Generate`, `TryGrammar` and `Abort`.
+3. The router sends orders: `Generate`, `TryGrammar`, `ReadImage` and `Abort`.
 4. The replica sends reports: a `Step` whenever generations have updates, and regular `Heartbeat`s.
 
 A field with a default may be added at the end of a struct, since an older peer ignores it. Any
@@ -14,11 +14,12 @@ from typing import Self
 from msgspec import DecodeError, Struct, msgpack
 
 from callgate_deployments.engines.interface import EngineInfo
-from callgate_router.core.engine import Generation, GrammarVerdict, Update
+from callgate_router.core.engine import Adapter, Generation, GrammarVerdict, Update
 from callgate_router.core.errors import EngineDown, EngineLost, QueueFull, RequestError
 from callgate_router.core.ids import pack_ids
+from callgate_router.core.images import ImageQuery, ImageTokens
 
-PROTOCOL_VERSION = 2
+PROTOCOL_VERSION = 3
 _VERSION_WITHOUT_HELLO = 1
 _ERROR_CLASSES = {
     error.__name__: error for error in (RequestError, EngineLost, EngineDown, QueueFull)
@@ -48,8 +49,15 @@ class TryGrammar(Struct, frozen=True, array_like=True, tag="try_grammar"):
     tag: str
 
 
+class ReadImage(Struct, frozen=True, array_like=True, tag="read_image"):
+    """An order to read an image. Its one update is its `ImageTokens`."""
+
+    id: str
+    query: ImageQuery
+
+
 class Abort(Struct, frozen=True, array_like=True, tag="abort"):
-    """An order to drop a generation or a trial. It gets no answer."""
+    """An order to drop an earlier one. It gets no answer."""
 
     id: str
 
@@ -89,7 +97,7 @@ class Failed(Struct, frozen=True, array_like=True, tag="failed"):
         return error
 
 
-Answer = Update | GrammarVerdict | Failed
+Answer = Update | GrammarVerdict | ImageTokens | Failed
 
 
 class Step(Struct, frozen=True, array_like=True, tag="step"):
@@ -103,6 +111,7 @@ class Heartbeat(Struct, frozen=True, array_like=True, tag="heartbeat"):
     """A sign of life, by which a router tells a long wait from a frozen or cut-off replica."""
 
     other_requests: int
+    adapters: frozenset[Adapter] = frozenset()  # Those that the replica has loaded, or is loading.
 
 
 class _AnyOrder(Struct, array_like=True):
@@ -118,7 +127,8 @@ class _AnyHello(Struct, array_like=True, tag="hello"):
     version: int
 
 
-Order = Generate | TryGrammar | Abort
+Work = Generate | TryGrammar | ReadImage
+Order = Work | Abort
 Report = Step | Heartbeat
 
 # Packed token ids are the one type that msgspec does not know. They travel as their bytes.

@@ -19,16 +19,28 @@ from callgate_deployments.channel.protocol import (
     Generate,
     LinkAddress,
     Order,
+    ReadImage,
     Step,
     TryGrammar,
+    Work,
     decode_hello,
     decode_report,
     encode,
     version_of,
 )
 from callgate_deployments.engines.interface import EngineInfo
-from callgate_router.core.engine import Emit, Finished, Generation, GrammarVerdict, Started, Tokens
+from callgate_router.core.engine import (
+    Adapter,
+    Emit,
+    Finished,
+    Generation,
+    GrammarVerdict,
+    Pooled,
+    Started,
+    Tokens,
+)
 from callgate_router.core.errors import EngineDown, engine_failure, unavailable
+from callgate_router.core.images import ImageQuery, ImageTokens
 
 
 class RouterSocket:
@@ -88,6 +100,7 @@ class EngineLink:
         self.last_heard = time.monotonic()
         self.is_open = False
         self.refusal: str | None = None  # Why the router cannot work with this replica.
+        self.adapters: frozenset[Adapter] = frozenset()  # Those that the replica has loaded.
         self._unstarted: dict[str, None] = {}  # The ids of those that wait, the oldest first.
         self._other_requests = 0
         self._socket = socket
@@ -109,6 +122,8 @@ class EngineLink:
         If it is handed over before it starts, this returns the link on which to run it instead.
         """
         self._unstarted[generation.id] = None
+        if generation.adapter:  # The next request should not wait for a heartbeat to know.
+            self.adapters |= {generation.adapter}
         try:
             return await self._carry_out(Generate(generation.id, generation), emit)
         finally:
@@ -118,6 +133,11 @@ class EngineLink:
         verdicts: list[GrammarVerdict] = []
         await self._carry_out(TryGrammar(os.urandom(12).hex(), tenant, tag), verdicts.append)
         return verdicts[0]
+
+    async def read_image(self, query: ImageQuery) -> ImageTokens:
+        answers: list[ImageTokens] = []
+        await self._carry_out(ReadImage(os.urandom(12).hex(), query), answers.append)
+        return answers[0]
 
     def hand_over(self, count: int, other: "EngineLink") -> None:
         """Move up to `count` waiting generations to another link, the oldest first."""
@@ -133,7 +153,8 @@ class EngineLink:
             return
         report = decode_report(message)
         self._other_requests = report.other_requests
-        if type(report) is not Step:
+        if not isinstance(report, Step):
+            self.adapters = report.adapters
             return
         streams = self.streams
         for id, update in report.updates:
@@ -151,9 +172,7 @@ class EngineLink:
         for id in list(self.streams):
             self._end(id, engine_failure())
 
-    async def _carry_out(
-        self, order: Generate | TryGrammar, emit: Callable[[Any], None]
-    ) -> "EngineLink | None":
+    async def _carry_out(self, order: Work, emit: Callable[[Any], None]) -> "EngineLink | None":
         if self.is_closed:
             raise unavailable("The link to the engine has closed.", EngineDown)
         self._send(order)
@@ -182,7 +201,7 @@ class EngineLink:
             self._end(id, update.to_error())
             return
         stream.emit(update)
-        if isinstance(update, Finished | GrammarVerdict):
+        if isinstance(update, Finished | Pooled | GrammarVerdict | ImageTokens):
             self._end(id, None)
         elif isinstance(update, Started):
             self._unstarted.pop(id, None)

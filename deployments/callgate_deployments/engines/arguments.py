@@ -11,6 +11,10 @@ _ROUTER_ARGUMENTS = (
     "max_model_len",
     "generation_config",
     "hf_token",
+    "runner",
+    "convert",
+    "language_model_only",
+    "limit_mm_per_prompt",
     "override_generation_config",
     "tokenizer_revision",
 )
@@ -29,6 +33,8 @@ _TUNING_ARGUMENTS = (
     "enforce_eager",
     "gpu_memory_utilization",
     "max_num_batched_tokens",
+    "mm_processor_cache_gb",
+    "skip_mm_profiling",
 )
 
 

@@ -4,10 +4,12 @@ from collections.abc import Callable
 from typing import Protocol
 
 from msgspec import Struct
+from PIL.Image import Image as Picture
 from prometheus_client import Metric
 
 from callgate_router.config.schema import ModelConfig
-from callgate_router.core.engine import Generation, Output
+from callgate_router.core.engine import Adapter, Generation, Output
+from callgate_router.core.images import ImageQuery
 from callgate_router.models.checkpoint import Checkpoint
 
 EmitOutput = Callable[[Output], None]
@@ -34,6 +36,10 @@ class LocalEngine(Protocol):
     def kv_cache_usage(self) -> float:
         """How full the KV cache is, from 0 to 1. It is 0 for a cache of no fixed size."""
 
+    @property
+    def loaded_adapters(self) -> frozenset[Adapter]:
+        """The adapters that it has in memory, or is loading. Any thread may read this."""
+
     @staticmethod
     def check_config(config: ModelConfig) -> None:
         """Raise `ConfigError` for what the engine cannot do. This loads no weights."""
@@ -42,7 +48,10 @@ class LocalEngine(Protocol):
         """Raise `RequestError` for a generation that the engine cannot honour."""
 
     async def generate(self, generation: Generation, emit: EmitOutput) -> None:
-        """Emit outputs up to `Finished`. Cancelling aborts the generation."""
+        """Emit outputs up to `Finished` or `Pooled`. Cancelling aborts the generation."""
+
+    async def expand_image(self, query: ImageQuery, picture: Picture) -> list[int]:
+        """The tokens that the model's processor puts in the place of the query's placeholder."""
 
     async def check_health(self) -> None:
         """Raise if the engine is dead."""

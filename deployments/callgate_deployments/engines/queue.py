@@ -5,6 +5,7 @@ import time
 
 from callgate_deployments.engines.fairness import FairSlots
 from callgate_deployments.engines.grammar_guard import GrammarTrials, MaskTime
+from callgate_deployments.engines.image_reader import ImageReader
 from callgate_deployments.engines.interface import LocalEngine
 from callgate_router.config.schema import ModelConfig
 from callgate_router.core.engine import (
@@ -14,6 +15,7 @@ from callgate_router.core.engine import (
     Generation,
     GrammarVerdict,
     Output,
+    Pooled,
     Started,
 )
 from callgate_router.core.errors import (
@@ -23,6 +25,7 @@ from callgate_router.core.errors import (
     queue_is_full,
     unavailable,
 )
+from callgate_router.core.images import ImageQuery, ImageTokens
 
 
 class QueuedEngine:
@@ -43,6 +46,7 @@ class QueuedEngine:
         self._engine = engine
         self._config = config
         self._grammar_trials = GrammarTrials(config)
+        self._image_reader = ImageReader(engine)
         self._mask_time = MaskTime(config)
         self._last_progress = time.monotonic()
         self._is_stalled = False
@@ -64,6 +68,9 @@ class QueuedEngine:
 
     async def try_grammar(self, tenant: str, tag: str) -> GrammarVerdict:
         return await self._grammar_trials.verdict(tenant, tag)
+
+    async def read_image(self, query: ImageQuery) -> ImageTokens:
+        return await self._image_reader.read(query)
 
     async def generate(self, generation: Generation, emit: Emit) -> None:
         await self._engine.check(generation)
@@ -102,7 +109,7 @@ class QueuedEngine:
             if isinstance(output, CacheHit):
                 self.cached_tokens += output.tokens
                 slots.charge(tenant, -output.tokens / weight)  # A refund of the prompt's cost.
-            else:
+            elif not isinstance(output, Pooled):
                 slots.charge(tenant, len(output.ids) / weight)
             emit(output)
 

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from itertools import cycle, islice
 
 import msgspec
+from PIL.Image import Image as Picture
 from prometheus_client import Metric
 
 from callgate_deployments.engines.arguments import check_names
 from callgate_deployments.engines.interface import EmitOutput, info_from_checkpoint
 from callgate_router.config.schema import ModelConfig
-from callgate_router.core.engine import Finished, Generation, Output, Tokens
+from callgate_router.core.engine import Adapter, Finished, Generation, Output, Tokens
 from callgate_router.core.errors import ConfigError, RequestError, unsupported
+from callgate_router.core.images import ImageQuery
 from callgate_router.models.checkpoint import Checkpoint
 
 MATCH_WINDOW = 200  # An entry's `match` is looked for in this many of the prompt's last tokens.
@@ -42,12 +44,16 @@ def read_script(config: ModelConfig) -> list[Entry]:
 
 
 class ReplayEngine:
-    """A `LocalEngine` with no weights, which ignores grammars.
+    """A `LocalEngine` with no weights, which ignores grammars, adapters and what an image shows.
 
     One clock advances every generation by a token at each step, as a batching engine would.
     """
 
+    loaded_adapters: frozenset[Adapter] = frozenset()
+
     def __init__(self, checkpoint: Checkpoint) -> None:
+        if checkpoint.task != "generate":
+            raise ConfigError("the replay engine plays only text, and cannot embed or score")
         self.info = info_from_checkpoint(checkpoint)
         self.kv_cache_usage = 0.0
         self._checkpoint = checkpoint
@@ -61,7 +67,9 @@ class ReplayEngine:
 
     @staticmethod
     def check_config(config: ModelConfig) -> None:
-        check_names(config, ["dtype", "seed"])
+        check_names(
+            config, ["dtype", "seed", "enable_lora", "max_lora_rank", "mm_processor_kwargs"]
+        )
         read_script(config)
 
     async def check(self, generation: Generation) -> None:
@@ -81,6 +89,9 @@ class ReplayEngine:
             await finished
         finally:
             del self._playing[finished]
+
+    async def expand_image(self, query: ImageQuery, picture: Picture) -> list[int]:
+        return list(query.placeholder)
 
     async def check_health(self) -> None:
         """There is nothing that could die apart from this process."""

@@ -1,22 +1,29 @@
 """The engine that runs a real model on the CPU, with `transformers`."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import torch
+from PIL.Image import Image as Picture
 from prometheus_client import Metric
 
 from callgate_deployments.engines.arguments import check_names
+from callgate_deployments.engines.image_decoding import decode_image
 from callgate_deployments.engines.interface import EmitOutput, info_from_checkpoint
 from callgate_deployments.engines.torch_grammar import GrammarCompiler, GrammarMatcher
+from callgate_deployments.engines.torch_images import TorchImages
+from callgate_deployments.engines.torch_pooler import TorchPooler
 from callgate_deployments.engines.torch_sampler import Sampler
 from callgate_router.config.schema import ModelConfig
-from callgate_router.core.engine import Finished, Generation, Output, Tokens
+from callgate_router.core.engine import Adapter, Finished, Generation, Output, Tokens
 from callgate_router.core.errors import ConfigError
+from callgate_router.core.images import ImageQuery
 from callgate_router.models.checkpoint import Checkpoint
 
+T = TypeVar("T")
 # A long prompt is read in parts, so that others get their turn and an abort takes effect.
 _PREFILL_TOKENS = 256
 _DTYPES = {
@@ -32,25 +39,32 @@ _DTYPES = {
 class TransformersEngine:
     """A `LocalEngine` with no batching: generations take turns, a forward pass each."""
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        from transformers import AutoModelForCausalLM
+    loaded_adapters: frozenset[Adapter] = frozenset()
 
+    def __init__(self, checkpoint: Checkpoint) -> None:
         config = checkpoint.config
         self.info = info_from_checkpoint(checkpoint)
         self.kv_cache_usage = 0.0
-        self._grammars = GrammarCompiler(checkpoint)
-        self._network: Any = AutoModelForCausalLM.from_pretrained(
+        self._images = TorchImages(checkpoint)
+        self._network: Any = _network_class(checkpoint).from_pretrained(
             config.model,
             revision=config.revision,
             token=config.hub_token,
             trust_remote_code=config.trust_remote_code,
             dtype=_DTYPES[config.engine_args.get("dtype", "auto")],
         )
+        self._pooler = None
+        if checkpoint.task == "generate":
+            self._grammars = GrammarCompiler(checkpoint)
+        else:
+            self._pooler = TorchPooler(checkpoint, self._network)
         self._thread = ThreadPoolExecutor(1, "transformers")
 
     @staticmethod
     def check_config(config: ModelConfig) -> None:
-        check_names(config, ["dtype"])
+        if config.adapters:
+            raise ConfigError("the transformers engine runs no adapters: use the vllm engine")
+        check_names(config, ["dtype", "mm_processor_kwargs"])
         dtype = config.engine_args.get("dtype", "auto")
         if str(dtype) not in _DTYPES:
             raise ConfigError(f"dtype is {dtype!r}, not one of {', '.join(_DTYPES)}")
@@ -64,13 +78,20 @@ class TransformersEngine:
             await asyncio.to_thread(self._grammars.compile, grammar)  # The result is cached.
 
     async def generate(self, generation: Generation, emit: EmitOutput) -> None:
-        steps = self._steps(generation)
+        if self._pooler:
+            emit(await self._in_thread(partial(self._pooler.pool, generation)))
+            return
+        pictures = [await decode_image(each.image, generation.tenant) for each in generation.images]
+        steps = self._steps(generation, pictures)
         while True:
-            output = await asyncio.get_running_loop().run_in_executor(self._thread, next, steps)
+            output = await self._in_thread(partial(next, steps))
             if output:
                 emit(output)
                 if isinstance(output, Finished):
                     return
+
+    async def expand_image(self, query: ImageQuery, picture: Picture) -> list[int]:
+        return await self._in_thread(partial(self._images.expand, query.placeholder, picture))
 
     async def check_health(self) -> None:
         """There is nothing that could die apart from this process."""
@@ -81,8 +102,11 @@ class TransformersEngine:
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
 
+    async def _in_thread(self, work: Callable[[], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+
     @torch.inference_mode()
-    def _steps(self, generation: Generation) -> Iterator[Output | None]:
+    def _steps(self, generation: Generation, pictures: list[Picture]) -> Iterator[Output | None]:
         """Run one forward pass for each item. It is None while the prompt is being read."""
         sampling = generation.sampling
         sampler = Sampler(generation)
@@ -92,16 +116,16 @@ class TransformersEngine:
             compiled = self._grammars.compile(sampling.grammar)
             matcher = GrammarMatcher(compiled, sampling.stop_token_ids)
         unread = generation.prompt.tolist()
-        cache = None
+        sequence = _Sequence(self._network)
         while True:
-            ids = torch.tensor([unread[:_PREFILL_TOKENS]])
-            unread = unread[_PREFILL_TOKENS:]
-            result = self._network(ids, past_key_values=cache, use_cache=True, logits_to_keep=1)
-            cache = result.past_key_values
+            # All images are read in the first pass, as some models' positions depend on them all.
+            count = generation.images[-1].end if pictures else _PREFILL_TOKENS
+            image_inputs = self._images.inputs(generation, pictures) if pictures else {}
+            logits = sequence.read(unread[:count], image_inputs)
+            unread, pictures = unread[count:], []
             if unread:
                 yield None
                 continue
-            logits = result.logits[0, -1].float()
             token = sampler.choose(matcher.restrict(logits) if matcher else logits)
             if matcher:
                 matcher.accept(token)
@@ -113,3 +137,43 @@ class TransformersEngine:
                 yield Finished("length", [token], logprobs)
             else:
                 yield Tokens([token], logprobs)
+
+
+class _Sequence:
+    """What the network keeps of one generation between two passes."""
+
+    def __init__(self, network: Any) -> None:
+        self._network = network
+        self._cache = None
+        # Qwen's vision models keep this shift of positions on the network, which generations share.
+        self._rope_deltas = None
+
+    def read(self, ids: list[int], image_inputs: dict[str, Any]) -> torch.Tensor:
+        """Return the logits of the token that follows these."""
+        base = self._network.base_model
+        if hasattr(base, "rope_deltas"):
+            base.rope_deltas = self._rope_deltas
+        result = self._network(
+            torch.tensor([ids]),
+            past_key_values=self._cache,
+            use_cache=True,
+            logits_to_keep=1,
+            **image_inputs,
+        )
+        self._cache = result.past_key_values
+        self._rope_deltas = getattr(base, "rope_deltas", None)
+        logits: torch.Tensor = result.logits[0, -1].float()
+        return logits
+
+
+def _network_class(checkpoint: Checkpoint) -> Any:
+    import transformers
+
+    if checkpoint.task == "embed":
+        return transformers.AutoModel
+    if checkpoint.task == "score":
+        return transformers.AutoModelForSequenceClassification
+    # A model with code of its own may be known only as a causal one, although it sees.
+    if checkpoint.has_vision and checkpoint.model_type in transformers.CONFIG_MAPPING:
+        return transformers.AutoModelForImageTextToText
+    return transformers.AutoModelForCausalLM

@@ -50,10 +50,10 @@ def check_checkpoint(checkpoint: Checkpoint) -> None:
     arguments = _arguments_for(checkpoint)
     with _as_config_errors():
         model = arguments.create_model_config()
-    if model.runner_type != "generate":
+    if model.runner_type != "generate" and checkpoint.task == "generate":
         raise ConfigError(
-            f"vLLM would run {model.model} for {model.runner_type}, "
-            "and Callgate serves only generation"
+            f"vLLM would run {model.model} for {model.runner_type}, which its files do not show: "
+            "give --runner"
         )
     heads = vllm_internals.attention_heads(model)
     if heads % arguments.tensor_parallel_size:
@@ -81,6 +81,8 @@ def _arguments_for(checkpoint: Checkpoint) -> Any:
     if checkpoint.mistral_file:  # Grammars need vLLM to have the same vocabulary as the router.
         config = config.model_copy(update={"tokenizer_mode": "mistral"})
     arguments = vllm_arguments(config)
+    if checkpoint.task != "generate":
+        arguments.runner = "pooling"
 
     def local_folder(repository: str) -> str:
         """Given a name, vLLM would look for the model's commit in this other repository too."""
@@ -118,6 +120,18 @@ def _from_model_keys(config: ModelConfig) -> dict[str, Any]:
         "pipeline_parallel_size": config.pipeline_parallel_size,
         "data_parallel_size": config.data_parallel_size,
         "distributed_executor_backend": _executor(config),
+    } | _adapter_defaults(config)
+
+
+def _adapter_defaults(config: ModelConfig) -> dict[str, int]:
+    """vLLM's default is one adapter in a step, so each would wait for all requests of another."""
+    if not config.engine_args.get("enable_lora"):
+        return {}
+    in_memory = config.engine_args.get("max_cpu_loras")
+    in_a_step = config.engine_args.get("max_loras")
+    return {
+        "max_loras": min(4, in_memory) if isinstance(in_memory, int) else 4,
+        "max_cpu_loras": max(16, in_a_step) if isinstance(in_a_step, int) else 16,
     }
 
 

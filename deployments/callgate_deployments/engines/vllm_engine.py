@@ -4,13 +4,16 @@ import time
 from contextlib import aclosing
 from typing import Any
 
+from PIL.Image import Image as Picture
 from prometheus_client import Metric
 from vllm import envs
 from vllm.sampling_params import RequestOutputKind, StructuredOutputsParams
 
 from callgate_deployments.engines import vllm_internals
 from callgate_deployments.engines.interface import EmitOutput, EngineInfo
+from callgate_deployments.engines.vllm_adapters import VllmAdapters
 from callgate_deployments.engines.vllm_arguments import vllm_arguments, vllm_config
+from callgate_deployments.engines.vllm_images import VllmImages
 from callgate_deployments.engines.vllm_internals import (
     AsyncLLM,
     EngineDeadError,
@@ -20,10 +23,13 @@ from callgate_deployments.engines.vllm_internals import (
 from callgate_deployments.engines.vllm_stats import CacheUsage, vllm_metrics
 from callgate_router.config.schema import ModelConfig
 from callgate_router.core.engine import (
+    Adapter,
     CacheHit,
     Finished,
     Generation,
     Logprob,
+    Pooled,
+    Pooling,
     Sampling,
     Tokens,
     check_context,
@@ -36,7 +42,12 @@ from callgate_router.core.errors import (
     grammar_dead_end,
     unavailable,
 )
+from callgate_router.core.images import ImageQuery
 from callgate_router.models.checkpoint import Checkpoint
+
+# vLLM fails a request at once if its engine lacks an image that its front end took to be there. The
+# front end then forgets that image, so the next try sends it.
+_TRIES_WITH_IMAGES = 3
 
 
 class VllmEngine:
@@ -54,6 +65,9 @@ class VllmEngine:
             aggregate_engine_logging=arguments.aggregate_engine_logging,
             disable_log_stats=arguments.disable_log_stats,
         )
+        self._images = VllmImages(self._llm)
+        self._adapters = VllmAdapters(self._llm, checkpoint)
+        self._pooling_task = "classify" if checkpoint.task == "score" else "embed"
         ranks = checkpoint.config.data_parallel_size
         self.info = EngineInfo(
             revision=checkpoint.commit,
@@ -65,6 +79,10 @@ class VllmEngine:
     @property
     def kv_cache_usage(self) -> float:
         return self._cache_usage.mean
+
+    @property
+    def loaded_adapters(self) -> frozenset[Adapter]:
+        return self._adapters.loaded
 
     @staticmethod
     def check_config(config: ModelConfig) -> None:
@@ -78,6 +96,11 @@ class VllmEngine:
     async def check(self, generation: Generation) -> None:
         if self._llm.errored:
             raise unavailable("The engine has died and is being replaced.", EngineDown)
+        if generation.adapter:
+            async with self._adapters.using(generation.adapter):
+                pass  # It is loaded before it takes a slot, and a failure gets its own status.
+        if generation.pooling:
+            return
         # A router learns this engine's context only when it connects, which may be after it has
         # built the prompt.
         check_context(
@@ -92,22 +115,21 @@ class VllmEngine:
             raise _refusal(error) from None
 
     async def generate(self, generation: Generation, emit: EmitOutput) -> None:
-        prompt = vllm_internals.token_prompt(generation.prompt.tolist(), generation.cache_salt)
-        params = _sampling_params(generation.sampling)
-        is_first = True
         try:
-            async with aclosing(self._llm.generate(prompt, params, generation.id)) as results:
-                async for result in results:
-                    if is_first and result.num_cached_tokens:
-                        emit(CacheHit(result.num_cached_tokens))
-                    is_first = False
-                    emit(_output(result, generation.sampling))
+            async with self._adapters.using(generation.adapter) as lora:
+                if generation.pooling:
+                    emit(await self._pool(generation, generation.pooling, lora))
+                else:
+                    await self._generate(generation, lora, emit)
         except VLLMClientError as error:
             raise _refusal(error) from None
         except EngineDeadError:
             raise unavailable("The engine died while it was generating.", EngineLost) from None
         except GracefulHTTPError as error:
             raise unavailable(str(error)) from None
+
+    async def expand_image(self, query: ImageQuery, picture: Picture) -> list[int]:
+        return await self._images.expand(query, picture)
 
     async def check_health(self) -> None:
         await self._llm.check_health()
@@ -121,6 +143,43 @@ class VllmEngine:
 
     def close(self) -> None:
         self._llm.shutdown()
+        self._adapters.close()
+
+    async def _generate(self, generation: Generation, lora: Any, emit: EmitOutput) -> None:
+        sampling = generation.sampling
+        for tries_left in reversed(range(_TRIES_WITH_IMAGES if generation.images else 1)):
+            prompt = await self._prompt(generation)
+            params = _sampling_params(sampling)
+            is_first = True
+            results = self._llm.generate(prompt, params, generation.id, lora_request=lora)
+            async with aclosing(results):
+                async for result in results:
+                    if is_first and tries_left and result.outputs[0].finish_reason == "error":
+                        break
+                    if is_first and result.num_cached_tokens:
+                        emit(CacheHit(result.num_cached_tokens))
+                    is_first = False
+                    emit(_output(result, sampling))
+                else:
+                    return
+
+    async def _pool(self, generation: Generation, pooling: Pooling, lora: Any) -> Pooled:
+        start = pooling.document_start
+        params = vllm_internals.pooling_params(
+            task=self._pooling_task,
+            type_1_range=None if start is None else (start, len(generation.prompt)),
+            dimensions=pooling.dimensions,
+            use_activation=None if pooling.use_activation else False,  # None: as the model says.
+        )
+        prompt = await self._prompt(generation)
+        results = self._llm.encode(prompt, params, generation.id, lora_request=lora)
+        *_, last = [result async for result in results]
+        return Pooled(last.outputs.data.float().numpy().tobytes())
+
+    async def _prompt(self, generation: Generation) -> Any:
+        if generation.images:
+            return await self._images.prompt(generation)
+        return vllm_internals.token_prompt(generation.prompt.tolist(), generation.cache_salt)
 
 
 def _refusal(error: Exception) -> RequestError:

@@ -6,8 +6,10 @@ Any release may move these. `test_vllm_internals.py` then fails, and only this f
 import argparse
 from typing import Any
 
-from vllm import SamplingParams
+from vllm import PoolingParams, SamplingParams
 from vllm.exceptions import GracefulHTTPError, VLLMClientError
+from vllm.lora.request import LoRARequest
+from vllm.multimodal.cache.base import MultiModalCache
 from vllm.platforms import current_platform
 from vllm.usage.usage_lib import UsageContext
 from vllm.utils.argparse_utils import FlexibleArgumentParser
@@ -20,6 +22,7 @@ __all__ = [
     "EngineDeadError",
     "FlexibleArgumentParser",
     "GracefulHTTPError",
+    "LoRARequest",
     "StatLoggerBase",
     "VLLMClientError",
 ]
@@ -80,8 +83,49 @@ def verify_sampling_params(llm: Any, params: Any) -> None:
 
 
 def token_prompt(ids: list[int], cache_salt: str | None) -> dict[str, Any]:
-    """A prompt in the form that vLLM's renderer gives, so that vLLM does no more work on it."""
+    """A prompt in the form that vLLM's renderer gives, so that vLLM does no more work on it.
+
+    This form cannot have images. vLLM would drop them without an error.
+    """
     prompt: dict[str, Any] = {"type": "token", "prompt_token_ids": ids}
     if cache_salt:
         prompt["cache_salt"] = cache_salt
     return prompt
+
+
+async def render(llm: Any, source: dict[str, Any]) -> Any:
+    """Have vLLM process a prompt's images, and expand their placeholders."""
+    [prompt] = await llm.renderer.render_cmpl_async([source])
+    return prompt
+
+
+def image_features(prompt: Any) -> list[Any]:
+    """A rendered prompt's own list. It has None for an image that vLLM has processed before."""
+    [features] = prompt["mm_kwargs"].values()
+    return features  # type: ignore[no-any-return]
+
+
+def image_hashes(prompt: Any) -> list[str]:
+    [hashes] = prompt["mm_hashes"].values()
+    return list(hashes)
+
+
+def feature_bytes(features: Any) -> int:
+    return int(MultiModalCache.get_item_size(features))
+
+
+def has_processed_image(llm: Any, hash: str) -> bool:
+    cache = llm.renderer.mm_processor_cache
+    return cache is not None and bool(cache.is_cached_item(hash))
+
+
+def pooling_params(task: str, type_1_range: tuple[int, int] | None, **fields: Any) -> Any:
+    """Without the range of the second text, a pair's score is wrong, and there is no error."""
+    extra = {"compressed_token_type_ids": type_1_range} if type_1_range else None
+    return PoolingParams(task=task, extra_kwargs=extra, **fields)
+
+
+def adapters_in_memory(llm: Any) -> int:
+    """How many adapters vLLM keeps. It reads any other from its folder again."""
+    lora_config = llm.vllm_config.lora_config
+    return int(lora_config.max_cpu_loras) if lora_config else 0

@@ -75,6 +75,7 @@ class Deployer:
             models=tuple(map(as_catalog_keys, entries)),
             routes=self._config.routes,
             problems={entry.name: entry.problem for entry in entries if entry.problem},
+            adapter_names={entry.name: entry.adapter_names for entry in entries},
             access=self._own_keys,
             refused_edit=self._refused_edit,
             needs_restart=self._needs_restart,

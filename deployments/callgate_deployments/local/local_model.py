@@ -8,6 +8,7 @@ from callgate_deployments.local.preflight import check_engine, fetch_weights, lo
 from callgate_router.config.catalog import ModelEntry
 from callgate_router.config.model import ROUTER_KEYS, ModelConfig
 from callgate_router.core.errors import describe_error
+from callgate_router.models.adapters import with_room_for_adapters
 from callgate_router.models.model import load_beside_others
 
 
@@ -26,12 +27,15 @@ class LocalModel:
         self._console = console
         self._earlier: ModelConfig | None = None
         self._prepared_by_version: dict[str, ModelConfig] = {}
+        self._unpinned_by_version: dict[str, ModelConfig] = {}  # By the prepared one's version.
         self._preparation: Future[ModelConfig] | None = None
 
     @property
     def entry(self) -> ModelEntry:
         problem = describe_error(self.error) if self.error else None
-        return ModelEntry(self.wanted.names, self.deployed, problem)
+        return ModelEntry(
+            self.wanted.names, self.deployed, problem, adapter_names=self.wanted.adapter_names
+        )
 
     def prepare_now(self) -> None:
         try:
@@ -84,6 +88,8 @@ class LocalModel:
         )
 
     def _prepare(self, wanted: ModelConfig) -> ModelConfig:
+        running = self._unpinned_by_version[self.deployed.version] if self.deployed else None
+        wanted = with_room_for_adapters(wanted, running)
         # A version keeps its commits, or a new alias could bring new weights.
         if known := self._prepared_by_version.get(wanted.version):
             prepared = known.model_copy(update={key: getattr(wanted, key) for key in ROUTER_KEYS})
@@ -92,4 +98,5 @@ class LocalModel:
         prepared = load_model(wanted).config
         fetch_weights(prepared)
         self._prepared_by_version[wanted.version] = prepared
+        self._unpinned_by_version[prepared.version] = wanted
         return prepared

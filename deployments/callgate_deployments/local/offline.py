@@ -13,6 +13,7 @@ from callgate_deployments.engines.interface import LocalEngine
 from callgate_deployments.engines.queue import QueuedEngine
 from callgate_deployments.engines.selection import LOCAL_VLLM, choose_engine, engine_class
 from callgate_router.config.schema import ClusterConfig, Config, ModelConfig
+from callgate_router.models.adapters import with_room_for_adapters
 from callgate_router.models.catalog import Catalog
 from callgate_router.models.model import Model
 from callgate_router.models.revisions import pin_revisions
@@ -94,7 +95,7 @@ class OfflineRouter:
 def _for_this_process(config: ModelConfig) -> ModelConfig:
     """The configuration with its engine and commit chosen, and with no GPUs for Ray to reserve."""
     has_gpus = not config.engine and _has_gpus()
-    config = pin_revisions(choose_engine(config, has_gpus))
+    config = pin_revisions(with_room_for_adapters(choose_engine(config, has_gpus)))
     return config.model_copy(update={"gpus_per_worker": 0, "queue_timeout_s": _NO_TIMEOUT_S})
 
 

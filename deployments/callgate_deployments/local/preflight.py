@@ -72,6 +72,10 @@ def load_model(config: ModelConfig) -> Model:
             check_checkpoint(model.checkpoint)
     if model.chat:
         print(summary(model.chat.resolved_format))
+        if model.checkpoint.has_vision:
+            print("It sees images." if model.vision else "Its prompts will show no images.")
+    elif model.pooler:
+        print(f"Its task is to {model.task}, with inputs of up to {model.context_length} tokens.")
     else:
         print("There is no chat template, so only /v1/completions will work.")
     return model

@@ -12,12 +12,28 @@ from callgate_deployments.local.deployer import Deployer
 from callgate_deployments.local.supervisor import Launch
 from callgate_deployments.serve.names import ROUTER, ROUTERS_APPLICATION
 from callgate_deployments.serve.status_messages import startup_failure
+from callgate_router.core.request import Task
+from callgate_router.models.checkpoint import Checkpoint
 
 _PROGRESS_EVERY_S = 5
 _LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _EXAMPLE_FUNCTION = {
     "name": "get_weather",
     "parameters": {"type": "object", "properties": {"city": {"type": "string"}}},
+}
+_QUESTION = "What is the weather in Paris?"
+# For each task, the path and the fields of a request to try.
+_EXAMPLES: dict[Task, tuple[str, dict[str, object]]] = {
+    "generate": (
+        "chat/completions",
+        {
+            "messages": [{"role": "user", "content": _QUESTION}],
+            "tools": [{"type": "function", "function": _EXAMPLE_FUNCTION}],
+            "temperature": 0,
+        },
+    ),
+    "embed": ("embeddings", {"input": _QUESTION}),
+    "score": ("rerank", {"query": _QUESTION, "documents": ["Cats sleep.", "It rains in Paris."]}),
 }
 
 
@@ -54,16 +70,13 @@ def ready_message(launch: Launch, deployer: Deployer) -> str:
     host = _reachable_host(launch)
     address = f"[{host}]:{launch.port}" if ":" in host else f"{host}:{launch.port}"
     url = f"{scheme}://{address}/v1"
-    request = {
-        "model": next((name for name, model in deployer.models.items() if model.deployed), ""),
-        "messages": [{"role": "user", "content": "What is the weather in Paris?"}],
-        "tools": [{"type": "function", "function": _EXAMPLE_FUNCTION}],
-        "temperature": 0,
-    }
+    config = next(model.deployed for model in deployer.models.values() if model.deployed)
+    path, fields = _EXAMPLES[Checkpoint(config).task]
+    request = {"model": config.name} | fields
     headers = "-H 'Content-Type: application/json'"
     if not deployer.tenants.tenant_for_key(""):
         headers += ' -H "Authorization: Bearer $API_KEY"'
-    command = f"curl {url}/chat/completions {headers} -d {shlex.quote(json.dumps(request))}"
+    command = f"curl {url}/{path} {headers} -d {shlex.quote(json.dumps(request))}"
     return f"\nCallgate is serving at {url}\nPress Ctrl-C to stop. To try it:\n\n{command}\n"
 
 

@@ -32,6 +32,7 @@ class _EngineCollector(Collector):
             ("running_requests", "Requests that have a slot.", queue.slots.running.total()),
             ("waiting_requests", "Requests in the fair queue.", waiting),
             ("kv_cache_usage_ratio", "The share of vLLM's KV cache.", self._engine.kv_cache_usage),
+            ("loaded_adapters", "LoRA adapters in memory.", len(self._engine.loaded_adapters)),
         )
         counters = (
             ("prompt_tokens", "Tokens of the prompts that were read.", queue.prompt_tokens),

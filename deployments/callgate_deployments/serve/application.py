@@ -25,6 +25,7 @@ from callgate_deployments.serve.version_records import wait_for_a_router, with_s
 from callgate_router.config.catalog import CatalogConfig, ModelEntry, as_catalog_keys
 from callgate_router.config.schema import ClusterConfig, Config, ModelConfig
 from callgate_router.core.errors import ConfigError
+from callgate_router.models.adapters import with_room_for_adapters
 from callgate_router.models.revisions import pin_revisions
 
 # Serve's own limit on requests knows nothing of tenants, so it is put out of reach. The routers
@@ -73,7 +74,7 @@ def vetted_model_application(config: Config) -> serve.Application:
 
 def whole_application(config: Config) -> serve.Application:
     """The routers and all models in one application. Any change to it restarts them all."""
-    models = [pin_revisions(_with_engine(model)) for model in config.models]
+    models = [pin_revisions(with_room_for_adapters(_with_engine(model))) for model in config.models]
     engines = []
     for model in models:
         scaling = without_needless_range(engine_scaling(model, config.drain_timeout_s))

@@ -9,6 +9,7 @@ from callgate_deployments.serve.catalog_follower import CatalogFollower
 from callgate_deployments.serve.deployed_model import DeployedModel
 from callgate_deployments.serve.names import ROUTER
 from callgate_deployments.serve.status_messages import without_traceback
+from callgate_router.models.served_adapter import ServedAdapter
 from callgate_router.service.status import ClusterStatus, DeploymentStatus, RouteStatus
 
 
@@ -45,6 +46,7 @@ async def _describe_model(model: DeployedModel, applications: dict[str, Any]) ->
         loads=[load for loads in answers for load in loads],
         version=model.entry.config.version if model.entry.config else None,
         problem=model.problem,
+        adapters={name: ServedAdapter(model, name).problem for name in model.adapter_names},
     )
 
 

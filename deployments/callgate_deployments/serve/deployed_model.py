@@ -62,6 +62,10 @@ class DeployedModel:
         return self.entry.names
 
     @property
+    def adapter_names(self) -> tuple[str, ...]:
+        return self.entry.adapter_names
+
+    @property
     def running(self) -> dict[ModelVersion, int]:
         counts = {version: version.engine.replica_count for version in self._versions.values()}
         return {version: count for version, count in counts.items() if count}

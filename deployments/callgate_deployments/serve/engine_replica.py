@@ -72,6 +72,7 @@ class EngineReplica:
             engine=self._queue,
             info=self._engine.info,
             open_requests=self._open_requests,
+            loaded_adapters=lambda: self._engine.loaded_adapters,
         )
         self._links.add(link)
         try:

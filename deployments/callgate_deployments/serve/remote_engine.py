@@ -3,19 +3,22 @@
 import asyncio
 import zlib
 from collections import Counter
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from callgate_deployments.channel.router_end import EngineLink
 from callgate_deployments.serve.calls import result_or_none
 from callgate_deployments.serve.engine_deployment import EngineDeployment
 from callgate_deployments.serve.replica_links import ReplicaLinks
 from callgate_router.config.schema import ModelConfig
-from callgate_router.core.engine import Emit, Generation, GrammarVerdict
+from callgate_router.core.engine import Adapter, Emit, Generation, GrammarVerdict
 from callgate_router.core.errors import EngineDown, EngineLost, queue_is_full, unavailable
+from callgate_router.core.images import ImageQuery, ImageTokens
 from callgate_router.replies.retries import PAUSE_S
 from callgate_router.routing.balancing import choose_replica
 
+T = TypeVar("T")
 _ANSWER_TIMEOUT_S = 5
 
 
@@ -48,18 +51,24 @@ class RemoteEngine:
         try:
             if not self._links.open:
                 await self._wait_for_a_replica()
-            link: EngineLink | None = self._choose_link(generation)
+            link: EngineLink | None = self._choose_link(generation.affinity, generation.adapter)
             while link:  # A generation that has not started may be handed over to another link.
                 link = await link.generate(generation, emit)
         finally:
             self._requests[generation.tenant] -= 1
 
     async def try_grammar(self, tenant: str, tag: str) -> GrammarVerdict:
-        for _ in range(self.config.max_retries):
-            with suppress(EngineDown, EngineLost):
-                return await self._try_grammar_once(tenant, tag)
-            await asyncio.sleep(PAUSE_S)
-        return await self._try_grammar_once(tenant, tag)
+        return await self._ask(
+            lambda: self._link_for_grammars(tenant).try_grammar(tenant, tag),
+            retries=self.config.max_retries,
+        )
+
+    async def read_image(self, query: ImageQuery) -> ImageTokens:
+        return await self._ask(
+            lambda: self._choose_link(query.affinity).read_image(query),
+            # The model's processor runs in the replica, so the image may be what killed it.
+            retries=min(1, self.config.max_retries),
+        )
 
     async def ask_replicas(self, method: str) -> list[Any]:
         """Call a method of every replica that is not silent, and give the answers that come."""
@@ -79,22 +88,34 @@ class RemoteEngine:
         """How many of one tenant's requests a replica holds, running and waiting."""
         return self._links.slots + self.config.max_waiting_requests
 
-    async def _try_grammar_once(self, tenant: str, tag: str) -> GrammarVerdict:
-        if not self._links.open:
-            await self._wait_for_a_replica()
+    async def _ask(self, ask_a_replica: Callable[[], Awaitable[T]], retries: int) -> T:
+        """Ask once there is a replica, and again if it is lost."""
+
+        async def ask_once() -> T:
+            if not self._links.open:
+                await self._wait_for_a_replica()
+            return await ask_a_replica()
+
+        for _ in range(retries):
+            with suppress(EngineDown, EngineLost):
+                return await ask_once()
+            await asyncio.sleep(PAUSE_S)
+        return await ask_once()
+
+    def _link_for_grammars(self, tenant: str) -> EngineLink:
         links = self._links.responsive() or self._links.open
         # All routers ask the same replica for one tenant, since it remembers its verdicts.
         names = sorted(links)
-        name = names[zlib.crc32(tenant.encode()) % len(names)]
-        return await links[name].try_grammar(tenant, tag)
+        return links[names[zlib.crc32(tenant.encode()) % len(names)]]
 
-    def _choose_link(self, generation: Generation) -> EngineLink:
+    def _choose_link(self, affinity: bytes, adapter: Adapter | None = None) -> EngineLink:
         links = self._links.responsive() or self._links.open  # A silent one is the last resort.
         name = choose_replica(
             loads={name: link.load for name, link in links.items()},
-            affinity=generation.affinity,
+            affinity=affinity,
             slots=self._links.slots,
             capacity=self._replica_capacity,
+            preferred={name for name, link in links.items() if adapter in link.adapters},
         )
         return links[name]
 

@@ -117,7 +117,7 @@
 
 {{/* The models, each tied to its group, and the groups, as JSON. Each group has the pods that its models take
 at replicas.min (used), at replicas.max (most), and at replicas.max in an update (surging). `names` are those of the
-models and routes. `withRoom` are the models whose group has room for one more of their replicas, and `pushedOn`
+models, adapters and routes. `withRoom` are the models whose group has room for one more of their replicas, and `pushedOn`
 those that are in a later group only because an earlier one is full. */}}
 {{- define "callgate.layout" -}}
 {{- if not .Values.models }}{{ fail "name a model, as with --set 'models[0].model=ibm-granite/granite-4.0-350m'" }}{{ end -}}
@@ -168,7 +168,10 @@ those that are in a later group only because an earlier one is full. */}}
     {{- with include "callgate.onePod" $model }}{{ $where = printf ", all in one pod because of %s" . }}{{ end -}}
     {{- fail (printf "the model %s fits none of engineGroups: it needs %v replicas, each with %v GPUs of type %s and %v CPUs%s. Check gpusPerPod, accelerator, cpus and maxPods" $model.model (maxf $need.min 1) $need.gpus ($model.accelerator_type | default "any") $need.cpus $where) -}}
   {{- end -}}
-  {{- range prepend (include "callgate.list" $model.aliases | fromJsonArray) ($model.name | default $model.model) -}}
+  {{- include "callgate.makeRoomForAdapters" $model -}}
+  {{- $ownNames := prepend (include "callgate.list" $model.aliases | fromJsonArray) ($model.name | default $model.model) -}}
+  {{- range $model.adapters }}{{ $ownNames = append $ownNames .name }}{{ end -}}
+  {{- range $ownNames -}}
     {{- if has . $names }}{{ fail (printf "the model name %s is used more than once" .) }}{{ end -}}
     {{- $names = append $names . -}}
   {{- end -}}
@@ -181,6 +184,20 @@ those that are in a later group only because an earlier one is full. */}}
 {{- end -}}
 {{- $names = concat $names (include "callgate.routeNames" (list .Values.routes $names) | fromJsonArray) -}}
 {{- dict "models" $models "groups" $groups "names" $names "withRoom" $withRoom "pushedOn" $pushedOn | toJson -}}
+{{- end -}}
+
+{{/* Takes a model, and adds the engine_args for adapters. Its engines are not told the list, which may then change
+without a restart. The chart cannot read an adapter's rank, so it leaves room for 64 unless the values say otherwise. */}}
+{{- define "callgate.makeRoomForAdapters" -}}
+{{- $given := dict -}}
+{{- range $key, $value := .engine_args }}{{ $_ := set $given (include "callgate.key" $key) $value }}{{ end -}}
+{{- if or .adapters $given.enable_lora -}}
+  {{- $arguments := .engine_args | default dict -}}
+  {{- range $key, $value := dict "enable_lora" true "max_lora_rank" 64 -}}
+    {{- if not (hasKey $given $key) }}{{ $_ := set $arguments $key $value }}{{ end -}}
+  {{- end -}}
+  {{- $_ := set . "engine_args" $arguments -}}
+{{- end -}}
 {{- end -}}
 
 {{/* Takes a list, one text or nothing, and gives a list as JSON. */}}

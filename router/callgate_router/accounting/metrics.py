@@ -53,6 +53,8 @@ class Metrics:
         self.prompt_tokens = self._add_counter("prompt_tokens", "Prompt tokens, cached or not.")
         self.cached_tokens = self._add_counter("cached_tokens", "Prompt tokens found in a cache.")
         self.output_tokens = self._add_counter("output_tokens", "Generated tokens.")
+        self.images = self._add_counter("images", "Images in prompts, new or seen before.")
+        self.pooled_inputs = self._add_counter("pooled_inputs", "Inputs embedded or scored.")
         self.resumed_streams = self._add_counter(
             "resumed_streams", "Generations that went on after their engine was lost."
         )
@@ -123,6 +125,8 @@ class RequestSeries:
         self.prompt_tokens = metrics.prompt_tokens.labels(*labels)
         self.cached_tokens = metrics.cached_tokens.labels(*labels)
         self.output_tokens = metrics.output_tokens.labels(*labels)
+        self.images = metrics.images.labels(*labels)
+        self.pooled_inputs = metrics.pooled_inputs.labels(*labels)
         self.resumed_streams = metrics.resumed_streams.labels(*labels)
         self.relaxed_grammars = metrics.relaxed_grammars.labels(*labels)
         self.time_to_first_token = metrics.time_to_first_token.labels(*labels)

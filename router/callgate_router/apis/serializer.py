@@ -15,19 +15,23 @@ DeltaEvent = Text | Reasoning | CallArguments  # The events that carry a piece o
 KEEP_ALIVE_COMMENT = b": waiting\n\n"  # A comment among server-sent events, which clients skip.
 
 
-class ReplySerializer(Protocol):
-    """Writes the events of one reply as the bytes that its API specifies.
-
-    A reply that is not streamed takes one call of `full_body`. A stream is `stream_start`, then any
-    number of `stream_events` and `keep_alive`, then `stream_end` or `stream_error`.
-    """
+class WholeSerializer(Protocol):
+    """Writes the events of one reply as the bytes that its API specifies."""
 
     @property
     def streaming(self) -> bool:
-        """Whether the client asked for a stream."""
+        """Whether the client asked for a stream. Only a `ReplySerializer` can write one."""
 
     def full_body(self, choices: list[list[ReplyEvent]], usage: Usage) -> bytes:
         """Return the body of a reply that is not streamed, given all the events of each choice."""
+
+
+class ReplySerializer(WholeSerializer, Protocol):
+    """The serializer of an API that can stream.
+
+    A stream is `stream_start`, then any number of `stream_events` and `keep_alive`, then
+    `stream_end` or `stream_error`.
+    """
 
     def refusal_stream(self, error: RequestError) -> bytes:
         """Return a complete stream that reports a refused request.

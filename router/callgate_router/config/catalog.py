@@ -10,6 +10,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from callgate_router.config.access import AccessConfig
+from callgate_router.config.adapters import adapter_names_of_entry
 from callgate_router.config.loading import names_of_entry, parse_model, validate
 from callgate_router.config.model import ModelConfig
 from callgate_router.config.routes import RouteConfig, check_routes
@@ -25,6 +26,7 @@ class ModelEntry:
     names: tuple[str, ...]  # Its name, and then its aliases.
     config: ModelConfig | None  # None while its files are fetched, or if it cannot be served.
     problem: str | None = None  # Why what the operator asked for is not served.
+    adapter_names: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -37,6 +39,8 @@ class CatalogConfig(Section):
     models: tuple[dict[str, Any], ...] = ()  # An entry without `model` only reserves its names.
     routes: tuple[RouteConfig, ...] = ()
     problems: dict[str, str] = Field(default_factory=dict)  # By the name of the model.
+    # Each model's adapters as they are wanted, which `models` lacks while an edit is prepared.
+    adapter_names: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     access: AccessConfig | None = None  # It replaces the tenants and keys that routers began with.
     refused_edit: str | None = None  # Why the configuration's file is not in force.
     needs_restart: tuple[str, ...] = ()  # The keys whose edits cannot be applied while running.
@@ -47,15 +51,20 @@ class CatalogConfig(Section):
 
     def _entry(self, keys: dict[str, Any]) -> ModelEntry:
         names = names_of_entry(keys)
+        adapter_names = self._adapter_names(keys)
         try:
             config = parse_model(keys) if "model" in keys else None
         except ConfigError as error:
-            return ModelEntry(names, None, str(error))
-        return ModelEntry(names, config, self.problems.get(names[0]))
+            return ModelEntry(names, None, str(error), adapter_names=adapter_names)
+        return ModelEntry(names, config, self.problems.get(names[0]), adapter_names=adapter_names)
+
+    def _adapter_names(self, keys: dict[str, Any]) -> tuple[str, ...]:
+        return self.adapter_names.get(names_of_entry(keys)[0], adapter_names_of_entry(keys))
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
         names = [name for keys in self.models for name in names_of_entry(keys)]
+        names += [name for keys in self.models for name in self._adapter_names(keys)]
         check_names_are_unique(names)
         check_routes(self.routes, names)
         return self

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from callgate_router.config.access import AccessConfig
+from callgate_router.config.adapters import adapter_names_of_entry
 from callgate_router.config.files import absolute_path, find_path
 from callgate_router.config.model import ModelConfig
 from callgate_router.config.schema import ClusterConfig, Config
@@ -94,7 +95,7 @@ def load_access(config: ClusterConfig, text: bytes, served_names: Collection[str
 
 
 def _declared_names(keys: dict[Any, Any]) -> list[str]:
-    """Return the names of the models and routes in a configuration that has not been validated."""
+    """Return the names of the models, adapters and routes in an unvalidated configuration."""
     if "models" not in keys:
         return []
     models, routes = keys["models"], keys.get("routes")
@@ -103,7 +104,10 @@ def _declared_names(keys: dict[Any, Any]) -> list[str]:
             "models, at the top level, must be a list of mappings: a tenant's list must be indented"
         )
     entries = models + (routes if isinstance(routes, list) else [])
-    return [name for entry in entries if isinstance(entry, dict) for name in names_of_entry(entry)]
+    mappings = [entry for entry in entries if isinstance(entry, dict)]
+    return [
+        name for each in mappings for name in names_of_entry(each) + adapter_names_of_entry(each)
+    ]
 
 
 def names_of_entry(entry: dict[Any, Any]) -> tuple[str, ...]:
@@ -131,13 +135,17 @@ def _check_arguments_for_slips(arguments: object) -> None:
 
 
 def _with_absolute_paths(model: ModelConfig, folders: list[Path]) -> ModelConfig:
-    """Make `model` and `tokenizer` absolute if they exist here. A hub name stays as it is."""
-    update = {}
-    for key in _CHECKPOINT_KEYS:
-        value = getattr(model, key)
-        path = find_path(value, folders) if value else None
-        if path:
-            update[key] = str(path)
+    """Make the paths of the model's folders absolute if they exist here. Hub names stay."""
+
+    def absolute(value: str) -> str:
+        return str(find_path(value, folders) or value)
+
+    update: dict[str, object] = {
+        key: absolute(value) for key in _CHECKPOINT_KEYS if (value := getattr(model, key))
+    }
+    update["adapters"] = tuple(
+        adapter.model_copy(update={"path": absolute(adapter.path)}) for adapter in model.adapters
+    )
     return model.model_copy(update=update)
 
 

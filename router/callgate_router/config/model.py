@@ -2,17 +2,26 @@
 
 import hashlib
 import json
+import re
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from callgate_parsers.core.spelling import suggest
 from callgate_parsers.formats.presets import LEFT_TO_THE_TEMPLATE
 from callgate_parsers.formats.registry import get_format
+from callgate_router.config.adapters import AdapterConfig
 from callgate_router.config.engine_args import lift_model_keys, parse_max_model_len
 from callgate_router.config.files import FileOrText, TemplateFile
 from callgate_router.config.replicas import ReplicaCount, Replicas
-from callgate_router.config.section import Name, Names, Section, normalize_keys
+from callgate_router.config.section import Name, Names, Section, normalize_keys, one_or_many
 from callgate_router.config.vllm_flags import filter_engine_args
 
 EngineName = Literal["vllm", "transformers", "replay"]
@@ -26,7 +35,7 @@ DEFAULT_RUNNING_REQUESTS = 256  # Used where neither the configuration nor vLLM 
 ROUTER_KEYS = (
     "aliases", "chat_template", "default_chat_template_kwargs", "allow_control_tokens",
     "prompt_cache_mb", "tool_parser_plugin", "tool_call_parser", "reasoning_parser", "strict_tools",
-    "lower_max_tokens", "max_retries", "replicas",
+    "lower_max_tokens", "max_retries", "replicas", "allowed_media_domains", "adapters",
 )  # fmt: skip
 
 
@@ -37,6 +46,19 @@ def _as_env_text(value: object) -> object:
     return str(value) if isinstance(value, int) else value
 
 
+def _normalize_domain(text: str) -> str:
+    domain = text.strip().lower()
+    if not re.fullmatch(r"[\w.-]+|[0-9a-f]*(:[0-9a-f]*){2,}", domain):
+        raise ValueError(
+            f"{text!r} is not a host's name, such as images.example.com: "
+            "it can have no scheme, port, path or wildcard"
+        )
+    return domain
+
+
+_Domains = Annotated[
+    tuple[Annotated[str, AfterValidator(_normalize_domain)], ...], one_or_many(str)
+]
 _EnvName = Annotated[str, Field(pattern="^[A-Za-z_][A-Za-z0-9_]*$")]
 _EnvValue = Annotated[str, BeforeValidator(_as_env_text, json_schema_input_type=str | int | bool)]
 
@@ -64,6 +86,8 @@ class ModelConfig(Section):
     # Whether Chat Completions and Completions lower a `max_tokens` that the context has no room
     # for, as the other APIs do, rather than refuse it.
     lower_max_tokens: bool = False
+    allowed_media_domains: _Domains = ()  # The only hosts from which images are fetched.
+    adapters: tuple[AdapterConfig, ...] = ()
 
     # The engine.
     engine: EngineName | None = None
@@ -97,6 +121,10 @@ class ModelConfig(Section):
     def names(self) -> tuple[str, ...]:
         """The model's name and its aliases."""
         return (self.name, *self.aliases)
+
+    @property
+    def adapter_names(self) -> tuple[str, ...]:
+        return tuple(adapter.name for adapter in self.adapters)
 
     @property
     def version(self) -> str:
@@ -138,6 +166,11 @@ class ModelConfig(Section):
             keys = lift_model_keys(keys, cls.model_fields.keys())
             data_parallel_size = keys.get("data_parallel_size", 1)
             keys["engine_args"] = filter_engine_args(keys["engine_args"], data_parallel_size)
+        arguments = keys.get("engine_args", {})
+        if keys.get("adapters") and isinstance(arguments, dict):
+            if arguments.get("enable_lora") is False:
+                raise ValueError("adapters cannot be served while enable_lora is false")
+            keys["engine_args"] = arguments | {"enable_lora": True}
         if "model" in keys:
             keys.setdefault("name", keys["model"])
         return keys

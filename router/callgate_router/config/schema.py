@@ -67,8 +67,8 @@ class Config(ClusterConfig):
 
     @property
     def model_names(self) -> list[str]:
-        """Every model's name and aliases."""
-        return [name for model in self.models for name in model.names]
+        """Every model's name and aliases, and the names of its adapters."""
+        return _names_of(self.models)
 
     @property
     def served_names(self) -> list[str]:
@@ -80,7 +80,7 @@ class Config(ClusterConfig):
     def _check_names_are_unique(cls, models: tuple[ModelConfig, ...]) -> tuple[ModelConfig, ...]:
         if not models:
             raise ValueError("name at least one model")
-        check_names_are_unique([name for model in models for name in model.names])
+        check_names_are_unique(_names_of(models))
         return models
 
     @model_validator(mode="after")
@@ -88,6 +88,10 @@ class Config(ClusterConfig):
         check_routes(self.routes, self.model_names)
         self.check_models(self.served_names)
         return self
+
+
+def _names_of(models: tuple[ModelConfig, ...]) -> list[str]:
+    return [name for model in models for name in (*model.names, *model.adapter_names)]
 
 
 def check_names_are_unique(names: list[str]) -> None:

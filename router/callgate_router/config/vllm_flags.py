@@ -83,14 +83,12 @@ REFUSED = {
     "grpc_port": Refusal(_HTTP_ONLY_ADVICE, tolerated=None),
     "headless": Refusal(_MULTI_NODE_ADVICE),
     "headless_client_handshake_address": Refusal(_MULTI_NODE_ADVICE),
-    "lora_modules": Refusal(
-        "merge each adapter into its weights, and serve it as a model of its own"
-    ),
+    "lora_modules": Refusal("in a file, list them under the model's `adapters`"),
     "max_tokenize_tokens": Refusal("/tokenize has the same limit on a body's size as every route"),
     "middleware": Refusal(
         "use `tenants` for keys and limits, and a proxy in front of the routers for the rest"
     ),
-    "mm_tensor_refs_config": Refusal("Callgate serves text only"),
+    "mm_tensor_refs_config": Refusal("clients send images as files, and not as tensors"),
     "nnodes": Refusal(_MULTI_NODE_ADVICE, tolerated=1),
     "node_rank": Refusal(_MULTI_NODE_ADVICE, tolerated=0),
     "prefill_context_parallel_size": Refusal(
@@ -108,7 +106,7 @@ REFUSED = {
     ),
     "served_model_name": Refusal("set the model's `name` and `aliases`"),
     "task": Refusal(
-        "vLLM has dropped it too, and Callgate serves only models that generate text",
+        "vLLM has dropped it too. The task is read from the checkpoint, or from --runner",
         tolerated="generate",
     ),
     "tokens_only": Refusal(_TOKEN_IDS_ADVICE),
@@ -117,7 +115,7 @@ REFUSED = {
     "trust_request_chat_template": Refusal(
         "only the operator sets a template, with `chat_template`"
     ),
-    "trust_request_mm_kwargs": Refusal("Callgate serves text only"),
+    "trust_request_mm_kwargs": Refusal("only the operator sets them, with --mm-processor-kwargs"),
     "uds": Refusal(_HTTP_ONLY_ADVICE),
 }
 

@@ -1,7 +1,7 @@
 """The interface between the router and an engine: token ids go in, and token ids come out.
 
-The structs here travel between processes as they are. A change to their fields or tags is a change
-to the protocol in `callgate_deployments.channel`.
+The structs here and in `images.py` travel between processes as they are. A change to their fields
+or tags is a change to the protocol in `callgate_deployments.channel`.
 """
 
 from collections.abc import Callable
@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from callgate_router.core.errors import RequestError
 from callgate_router.core.ids import Ids
+from callgate_router.core.images import ImageQuery, ImageTokens, PlacedImage
 
 
 class Grammar(Struct, frozen=True):
@@ -48,8 +49,24 @@ class Sampling(Struct, frozen=True, omit_defaults=True):
     grammar: Grammar | None = None
 
 
-class Generation(Struct, frozen=True):
-    """One sequence for an engine to generate."""
+class Pooling(Struct, frozen=True, omit_defaults=True):
+    """How an engine that embeds or scores turns a prompt into a vector."""
+
+    dimensions: int | None = None
+    use_activation: bool = True  # Whether to normalise an embedding, or squash a score.
+    document_start: int | None = None  # Where the tokens of type 1 begin, if the model has types.
+
+
+class Adapter(Struct, frozen=True):
+    """A LoRA adapter. A replica loads it when a generation first names it."""
+
+    name: str
+    source: str  # A folder, or a name on the hub.
+    revision: str | None  # A commit on the hub, or a fingerprint of the folder's files.
+
+
+class Generation(Struct, frozen=True, omit_defaults=True):
+    """One sequence for an engine to generate, or with `pooling` only to read."""
 
     id: str
     prompt: Ids
@@ -59,6 +76,12 @@ class Generation(Struct, frozen=True):
     weight: float = 1  # The tenant's weight in the fair queue.
     affinity: bytes = b""  # Generations with the same value share a prefix, and so a replica.
     resumed: int = 0  # How many of the prompt's last tokens an earlier attempt generated.
+    pooling: Pooling | None = None
+    images: tuple[PlacedImage, ...] = ()
+    # What the chat template writes for an image. It is empty for a tokenizer that writes all of an
+    # image's tokens itself, as Mistral's does.
+    image_placeholder: tuple[int, ...] = ()
+    adapter: Adapter | None = None
 
 
 class Logprob(Struct, frozen=True, array_like=True):
@@ -99,7 +122,13 @@ class Finished(Struct, frozen=True, array_like=True, omit_defaults=True, tag="fi
     logprobs: list[Logprob] | None = None
 
 
-Output = CacheHit | Tokens | Finished
+class Pooled(Struct, frozen=True, array_like=True, tag="pooled"):
+    """The result of a generation with `pooling`, and its end. A score is a vector of one value."""
+
+    vector: bytes  # Little-endian float32.
+
+
+Output = CacheHit | Tokens | Finished | Pooled
 """What a model gives for a generation that is running."""
 
 Update = Admitted | Started | Output
@@ -124,11 +153,15 @@ class Engine(Protocol):
         """Run a generation to its end, or raise `RequestError`. Cancelling aborts it.
 
         It emits `Admitted`, `Started`, perhaps `CacheHit`, any number of `Tokens`, and `Finished`.
-        A fault of the request is raised before anything is emitted.
+        With `pooling`, `Pooled` takes the place of the last two. A fault of the request is raised
+        before anything is emitted.
         """
 
     async def try_grammar(self, tenant: str, tag: str) -> GrammarVerdict:
         """Find out whether a structural tag is safe to use, without any risk to the engine."""
+
+    async def read_image(self, query: ImageQuery) -> ImageTokens:
+        """Decode an image and count its tokens, or raise `RequestError`."""
 
 
 def check_context(

@@ -2,6 +2,8 @@
 
 import logging
 
+from callgate_router.core.request import Task
+
 logger = logging.getLogger(__name__)
 
 
@@ -49,6 +51,16 @@ def unsupported(param: str, by: str = "Callgate") -> RequestError:
     return RequestError(message, param, code="unsupported_parameter")
 
 
+def wrong_task(task: Task) -> RequestError:
+    """The error for a request that a model with this task cannot answer."""
+    abilities = {
+        "generate": "generates text. Use /v1/chat/completions, /v1/responses or /v1/messages",
+        "embed": "makes embeddings. Use /v1/embeddings",
+        "score": "scores documents against a query. Use /v1/rerank or /v1/score",
+    }
+    return RequestError(f"This model only {abilities[task]}.", "model", code="unsupported_task")
+
+
 def too_large(message: str, param: str | None = None, status: int = 400) -> RequestError:
     return RequestError(message, param, status=status, code="request_too_large")
 
@@ -81,6 +93,11 @@ def queue_is_full() -> RequestError:
 
 def no_replica() -> RequestError:
     return unavailable("No engine of this model is running.", NoReplica)
+
+
+def adapter_failure(name: str, cause: str) -> RequestError:
+    message = f"The adapter {name} cannot be loaded: {cause}"
+    return RequestError(message, "model", status=503, code="adapter_failed")
 
 
 def parser_failure(cause: Exception) -> RequestError:

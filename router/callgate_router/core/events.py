@@ -41,6 +41,12 @@ class Cached(Struct, frozen=True):
     tokens: int
 
 
+class Vector(Struct, frozen=True):
+    """An embedding, or a score as its one value. It is all that such a choice has."""
+
+    data: bytes  # Little-endian float32.
+
+
 class Finish(Struct, frozen=True):
     """The last event of a choice. "calls" means that it has calls, all of them complete."""
 
@@ -48,7 +54,7 @@ class Finish(Struct, frozen=True):
     stop_string: str | None = None
 
 
-ReplyEvent = Event | Cached | Logprobs | Finish
+ReplyEvent = Event | Cached | Logprobs | Vector | Finish
 
 
 class Usage(Struct, frozen=True):

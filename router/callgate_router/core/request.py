@@ -5,6 +5,8 @@ from typing import Any, Literal
 from msgspec import Struct
 
 ToolChoice = Literal["none", "auto", "required"]
+Task = Literal["generate", "embed", "score"]
+"""What a model does. One that embeds or scores reads a prompt, and pools it into a vector."""
 
 
 class PastCall(Struct, frozen=True):
@@ -13,6 +15,18 @@ class PastCall(Struct, frozen=True):
     id: str
     name: str
     arguments: str  # JSON text, as the client sent it.
+
+
+class ImagePart(Struct, frozen=True, omit_defaults=True):
+    """An image in a message, as the client gave it. Stored responses hold these."""
+
+    url: str  # A `data:` URL or an address. It is empty if the client gave neither.
+    param: str  # Its place in the body.
+    # Whether a later message followed its own, where an API has merged the two into one turn.
+    is_in_earlier_message: bool = False
+
+
+Parts = tuple[str | ImagePart, ...]
 
 
 class Turn(Struct, frozen=True):
@@ -24,6 +38,12 @@ class Turn(Struct, frozen=True):
     calls: tuple[PastCall, ...] = ()
     call_id: str | None = None  # The call that a tool turn answers.
     name: str | None = None
+    parts: Parts = ()  # Only if it has images: those, and the texts of `content`, in order.
+
+    @property
+    def image_fingerprint(self) -> str:
+        """A short text that tells its images from others, for choosing where a request goes."""
+        return "".join(part.url[-128:] for part in self.parts if isinstance(part, ImagePart))
 
 
 class Thinking(Struct, frozen=True):
@@ -48,6 +68,10 @@ class Conversation(Struct, frozen=True):
     continue_final_message: bool = False
     # The place of each tool's schema in the body, for errors. Empty: as in Chat Completions.
     schema_params: tuple[str, ...] = ()
+
+    @property
+    def has_images(self) -> bool:
+        return any(turn.parts for turn in self.turns)
 
 
 class RawPrompt(Struct, frozen=True):
@@ -77,6 +101,18 @@ class Decoding(Struct, frozen=True):
     skip_special_tokens: bool = True
 
 
+class PoolingOptions(Struct, frozen=True):
+    """What a request for embeddings or scores has besides its prompts, which are `RawPrompt`s."""
+
+    task: Literal["embed", "score"]
+    param: str  # The field that has the inputs.
+    documents: list[str] = []  # To score: one for each prompt, which is the query.
+    dimensions: int | None = None
+    use_activation: bool = True
+    truncate_to: int | None = None  # A number of tokens, or -1 for the model's limit.
+    truncate_left: bool = False
+
+
 class Request(Struct, frozen=True):
     """All that a client asked for, whichever API it used."""
 
@@ -91,6 +127,11 @@ class Request(Struct, frozen=True):
     streaming: bool = False
     # Whether a `max_tokens` that the context has no room for is lowered, rather than refused.
     lower_max_tokens: bool = False
+    pooling: PoolingOptions | None = None
+
+    @property
+    def task(self) -> Task:
+        return self.pooling.task if self.pooling else "generate"
 
     @property
     def has_token_ids(self) -> bool:

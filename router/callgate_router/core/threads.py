@@ -5,13 +5,19 @@ from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 T = TypeVar("T")
 THREADS = 32
 THREADS_PER_TENANT = 3
 
 _Queue = OrderedDict[Future[Any], Callable[[], Any]]  # Jobs that wait, by their result.
+
+
+class InThread(Protocol):
+    """Runs work in one of the threads of a tenant that is already chosen."""
+
+    async def __call__(self, work: Callable[[], T], /) -> T: ...
 
 
 class TenantThreadPool:

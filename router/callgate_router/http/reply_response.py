@@ -36,12 +36,11 @@ class ReplyResponse(Response):
         super().__init__()
         self._response = response
         self._reply = response.reply
-        self._serializer = response.serializer
         self._writer: StreamWriter | None = None  # Set only while the reply's events may come.
         self._silent_since_check = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if self._serializer.streaming:
+        if self._response.serializer.streaming:
             sending = asyncio.create_task(self._send_stream(scope, send))
         else:
             sending = asyncio.create_task(self._send_whole(send))
@@ -69,7 +68,7 @@ class ReplyResponse(Response):
 
     def _send_keep_alive_if_silent(self) -> None:
         if self._writer and self._silent_since_check:
-            self._writer.write(self._serializer.keep_alive())
+            self._writer.write(self._response.stream_serializer.keep_alive())
         self._silent_since_check = True
 
     async def _send_whole(self, send: Send) -> None:
@@ -86,7 +85,7 @@ class ReplyResponse(Response):
                 ending = await self._write_events(writer)
         except RequestError as error:
             # An API may report some refusals as a stream instead of with an error status.
-            ending = self._serializer.refusal_stream(error)
+            ending = self._response.stream_serializer.refusal_stream(error)
             if not ending:
                 raise
             writer = await self._start_stream(scope, send)
@@ -110,7 +109,7 @@ class ReplyResponse(Response):
         """Write the stream until the reply ends or fails, and return its ending, still unsent."""
         reply = self._reply
         # These are locals for speed: `on_events` runs for every token.
-        serializer = self._serializer
+        serializer = self._response.stream_serializer
         write = writer.write
 
         def on_events(choice: int, events: list[ReplyEvent]) -> None:

@@ -13,6 +13,7 @@ from callgate_router.apis.serializer import Json
 from callgate_router.core.errors import no_replica, unsupported
 from callgate_router.http.reply_response import ReplyResponse
 from callgate_router.http.request_body import read_body
+from callgate_router.models.catalog import Catalog
 from callgate_router.service.endpoints import ENDPOINTS, prepare_response
 from callgate_router.service.router import Router
 from callgate_router.service.stored_responses import delete_response, retrieve_response
@@ -51,10 +52,8 @@ class Routes:
         router, tenant = self._router, request["tenant"]
         async with router.within_limits(tenant) as headers:
             raw = await read_body(request)
-            endpoint = TOKENIZATION_ENDPOINTS[url]
-            return await router.in_thread(
-                tenant, lambda: _json(endpoint(router, tenant, raw), headers)
-            )
+            body = await TOKENIZATION_ENDPOINTS[url](router, tenant, raw)
+        return Response(body, headers=headers, media_type="application/json")
 
     async def retrieve(self, request: Request) -> Response:
         if request.query_params.get("stream") == "true":
@@ -73,7 +72,7 @@ class Routes:
     async def models(self, request: Request) -> Response:
         catalog = self._router.catalog
         cards = [
-            self._model_card(name, context_length)
+            self._model_card(catalog, name, context_length)
             for name in catalog.names_for(request["tenant"])
             if (context_length := catalog.context_length(name))
         ]
@@ -85,10 +84,11 @@ class Routes:
         context_length = catalog.context_length(name)
         if not context_length:
             raise no_replica()
-        return _json(self._model_card(name, context_length))
+        return _json(self._model_card(catalog, name, context_length))
 
-    def _model_card(self, name: str, context_length: int) -> Json:
+    def _model_card(self, catalog: Catalog, name: str, context_length: int) -> Json:
         """A model's entry, with the fields that Anthropic, OpenAI and vLLM each have."""
+        version = catalog.main_model(name).current
         return {
             "type": "model",
             "display_name": name,
@@ -100,6 +100,7 @@ class Routes:
             "created": self._created,
             "owned_by": "callgate",
             "max_model_len": context_length,
+            "task": version.model.task if version else None,
         }
 
 

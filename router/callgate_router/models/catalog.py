@@ -1,10 +1,11 @@
-"""The models and routes that a router offers, by the names that clients use."""
+"""The models, adapters and routes that a router offers, by the names that clients use."""
 
 from collections.abc import Callable, Sequence
 
 from callgate_parsers.core.spelling import suggest
 from callgate_router.config.routes import RouteConfig
 from callgate_router.core.errors import RequestError
+from callgate_router.models.served_adapter import ServedAdapter
 from callgate_router.models.served_model import ServedModel
 from callgate_router.routing.weighted import choose_by_weight
 from callgate_router.tenants.tenant import Tenant
@@ -17,8 +18,12 @@ class Catalog:
 
     def __init__(self, models: Sequence[ServedModel], routes: Sequence[RouteConfig] = ()) -> None:
         self.models = models
+        self.adapters = [
+            ServedAdapter(model, name) for model in models for name in model.adapter_names
+        ]
         self.routes = {route.name: route for route in routes}
-        self._models_by_name = {name: model for model in models for name in model.names}
+        all_models: list[ServedModel] = [*models, *self.adapters]
+        self._models_by_name = {name: model for model in all_models for name in model.names}
         self.names = [*self._models_by_name, *self.routes]
 
     def names_for(self, tenant: Tenant) -> list[str]:

@@ -10,6 +10,7 @@ from huggingface_hub import snapshot_download
 
 from callgate_router.config.schema import ModelConfig
 from callgate_router.core.errors import ConfigError
+from callgate_router.core.request import Task
 from callgate_router.models import config_json, generation_config
 from callgate_router.models.tokenizers import Tokenizer
 from callgate_router.models.tokenizers.loading import choose_mistral_file, load_tokenizer
@@ -17,6 +18,7 @@ from callgate_router.models.tokenizers.loading import choose_mistral_file, load_
 _ALL_BUT_WEIGHTS = ("*.json", "*.jinja", "*.txt", "*.model", "*.model.v*", "*.tiktoken", "*.py")
 # Mistral's repositories hold the weights twice, and others keep further formats in subfolders.
 _DUPLICATE_FILES = ("consolidated*", "original/*", "onnx/*", "metal/*")
+_NAMES_OF_GENERATORS = ("LMHeadModel", "ChatModel")  # Other names that end in "Model" have no head.
 
 
 def is_local_path(source: str) -> bool:
@@ -93,6 +95,50 @@ class Checkpoint:
         return str(self._config_json.get("model_type", ""))
 
     @cached_property
+    def task(self) -> Task:
+        """What the model does, by vLLM's `runner` and `convert`, or else by its files."""
+        runner, convert = self._engine_args.get("runner"), self._engine_args.get("convert")
+        settings = config_json.with_overrides(self._config_json, self._hf_overrides)
+        architecture = str(next(iter(settings.get("architectures") or ()), ""))
+        if runner == "generate":
+            return "generate"
+        if convert == "embed":
+            return "embed"
+        if convert == "classify" or architecture.endswith("ForSequenceClassification"):
+            return "score"
+        has_no_head = (
+            architecture.endswith("Model")
+            and not architecture.endswith(_NAMES_OF_GENERATORS)
+            and not self._generation_settings
+            and "AutoModelForCausalLM" not in settings.get("auto_map", ())
+        )
+        pools = any(kind == "Pooling" for kind, _ in self.sentence_modules)
+        return "embed" if runner == "pooling" or pools or has_no_head else "generate"
+
+    @property
+    def has_vision(self) -> bool:
+        """Whether the weights include an encoder of images, which has settings of its own."""
+        settings = self._config_json | self._config_json.get("thinker_config", {})
+        sections = [key for key, value in settings.items() if isinstance(value, dict)]
+        return any("vision" in key or "visual" in key for key in sections)
+
+    @cached_property
+    def sentence_modules(self) -> list[tuple[str, Path]]:
+        """The kind and the folder of each of sentence-transformers' modules, such as `Pooling`."""
+        path = self.folder / "modules.json"
+        try:
+            modules = json.loads(path.read_bytes()) if path.exists() else []
+            return [(each["type"].split(".")[-1], self.folder / each["path"]) for each in modules]
+        except (ValueError, TypeError, KeyError) as error:
+            raise ConfigError(f"{path} is not a list of modules: {error!r}") from None
+
+    @cached_property
+    def sentence_settings(self) -> dict[str, Any]:
+        """How sentence-transformers prepares a text. The file's name depends on the model."""
+        files = sorted(self.folder.glob("sentence_*_config.json"))
+        return read_json(files[0]) if files else {}
+
+    @cached_property
     def tokenizer(self) -> Tokenizer:
         source = self.mistral_file or self.tokenizer_folder
         return load_tokenizer(source, self.config.trust_remote_code)
@@ -110,20 +156,28 @@ class Checkpoint:
             )
         settings = config_json.with_defaults(self._config_json)
         settings = config_json.with_overrides(settings, self._hf_overrides)
-        return config_json.context_length(
+        length = config_json.context_length(
             config_json.language_settings(settings),
             disable_sliding_window=bool(self._engine_args.get("disable_sliding_window")),
+        )
+        if self.task == "generate":
+            return length
+        # Such a model is often trained on less than it has positions for.
+        tokenizer_settings = read_json(self.tokenizer_folder / "tokenizer_config.json")
+        of_tokenizer = tokenizer_settings.get("model_max_length")
+        return int(
+            min(length, self.sentence_settings.get("max_seq_length") or of_tokenizer or length)
         )
 
     @property
     def vocabulary_size(self) -> int:
         """How many outputs the model has, which can be more than its tokenizer has tokens."""
-        return int(self._model_settings.get("vocab_size") or self.tokenizer.size)
+        return int(self.model_settings.get("vocab_size") or self.tokenizer.size)
 
     @cached_property
     def end_tokens(self) -> tuple[int, ...]:
         """The ids that end a reply: the tokenizer's first, then those that the files name."""
-        fallback = self._model_settings.get("eos_token_id")
+        fallback = self.model_settings.get("eos_token_id")
         in_files = self._generation_settings.get("eos_token_id", fallback)
         if not isinstance(in_files, list):
             in_files = [in_files]
@@ -149,7 +203,7 @@ class Checkpoint:
         return generation_config.sampling_defaults(sources)
 
     @cached_property
-    def _model_settings(self) -> dict[str, Any]:
+    def model_settings(self) -> dict[str, Any]:
         """The settings of `config.json`, with those of the language model taking precedence."""
         settings = config_json.with_overrides(self._config_json, self._hf_overrides)
         return settings | config_json.language_settings(settings)

@@ -7,12 +7,17 @@ from collections.abc import Iterable
 
 from callgate_parsers.formats.format import Format
 from callgate_router.config.schema import ModelConfig
-from callgate_router.core.errors import ConfigError, RequestError, too_large
+from callgate_router.core.errors import ConfigError, RequestError, too_large, wrong_task
 from callgate_router.core.ids import Ids, pack_ids
 from callgate_router.core.request import Conversation, Prompt
+from callgate_router.models.adapters import read_adapter
 from callgate_router.models.chat import Chat, load_chat
 from callgate_router.models.checkpoint import Checkpoint
+from callgate_router.models.images.placement import without_images
+from callgate_router.models.images.vision import find_vision
+from callgate_router.models.pooling.pooler import read_pooler
 from callgate_router.models.prompts.size import check_size
+from callgate_router.models.tokenizers.special_ids import SpecialIds
 from callgate_router.models.tokenizers.windows import (
     WINDOW_CHARACTERS,
     decode_in_windows,
@@ -34,7 +39,12 @@ class Model:
         self.checkpoint = Checkpoint(config)
         self.context_length = self.checkpoint.context_length
         self.tokenizer = self.checkpoint.tokenizer
-        self.chat = load_chat(self.checkpoint)
+        self.special_ids = SpecialIds(self.tokenizer)
+        self.task = self.checkpoint.task
+        self.chat = load_chat(self.checkpoint) if self.task == "generate" else None
+        self.pooler = None if self.task == "generate" else read_pooler(self.checkpoint)
+        self.vision = find_vision(self.checkpoint, self.chat.prompt_builder) if self.chat else None
+        self.adapters = {each.name: read_adapter(each, config) for each in config.adapters}
         self.sampling_defaults = self.checkpoint.sampling_defaults
         self.end_tokens = self.checkpoint.end_tokens
         # The special tokens that are left out of the text of each kind of reply.
@@ -44,6 +54,8 @@ class Model:
             self._adapt_to_format(self.chat)
 
     def require_chat(self) -> Chat:
+        if self.pooler:
+            raise wrong_task(self.task)
         if not self.chat:
             raise RequestError("This model has no chat template. Use /v1/completions.", "messages")
         return self.chat
@@ -51,8 +63,11 @@ class Model:
     def encode(self, prompt: Prompt, scope: str | None = None, max_tokens: int = _ANY) -> Ids:
         """The prompt's token ids. Text is cached only for requests with the same `scope`.
 
-        It raises `PromptTooLong` as soon as it knows that they are more than `max_tokens`.
+        It raises `PromptTooLong` as soon as it knows that they are more than `max_tokens`. Images
+        are left out. To show them, use the version's `image_prompts`.
         """
+        if isinstance(prompt, Conversation) and prompt.has_images:
+            prompt = without_images(prompt)
         check_size(prompt, max_tokens)
         if isinstance(prompt, Conversation):
             try:
@@ -89,11 +104,10 @@ class Model:
         if len(text) <= WINDOW_CHARACTERS:
             return pack_ids(encode(text, add_special_tokens))
         [ids] = encode_within([text], lambda texts: list(map(encode, texts)), max_tokens)
-        # A short text shows which special tokens go before and after a text.
-        bare = encode("a")
-        wrapped = encode("a", add_special_tokens)
-        start = wrapped.index(bare[0])
-        return pack_ids(wrapped[:start]) + ids + pack_ids(wrapped[start + len(bare) :])
+        if not add_special_tokens:
+            return ids
+        before, after = self.special_ids.around_text
+        return before + ids + after
 
     def _adapt_to_format(self, chat: Chat) -> None:
         if problem := chat.resolved_format.problem:
@@ -120,7 +134,10 @@ def load_beside_others(config: ModelConfig) -> Model:
     Checkpoint(config)
     with _loading:
         model = Model(config)
-    if config.chat_template and not model.checkpoint.mistral_file:
+    for name, adapter in model.adapters.items():
+        if adapter.problem:
+            logger.error("The adapter %s cannot be loaded: %s", name, adapter.problem)
+    if config.chat_template and not (model.checkpoint.mistral_file or model.pooler):
         if not model.chat:
             raise ConfigError(f"{config.chat_template.name} is empty")
         analysis = model.chat.resolved_format.analysis

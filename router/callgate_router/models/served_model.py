@@ -1,9 +1,11 @@
 """A model as a router serves it: under its names, in one or more versions."""
 
-from typing import Protocol
+from copy import copy
+from typing import Protocol, Self
 
-from callgate_router.core.engine import Engine
+from callgate_router.core.engine import Adapter, Engine
 from callgate_router.models.constraints.grammar_cache import GrammarCache
+from callgate_router.models.images.prompts import ImagePrompts
 from callgate_router.models.model import Model
 
 
@@ -18,6 +20,14 @@ class ModelVersion:
         self.model = model
         self.engine = engine
         self.grammars = GrammarCache(engine)
+        self.image_prompts = ImagePrompts(model, model.vision, engine) if model.vision else None
+        self.adapter: Adapter | None = None
+
+    def with_adapter(self, name: str) -> Self:
+        """The same version, for generations that use one of its model's adapters."""
+        adapted = copy(self)
+        adapted.adapter = self.model.adapters[name].adapter
+        return adapted
 
     @property
     def context_length(self) -> int:
@@ -32,6 +42,10 @@ class ServedModel(Protocol):
     @property
     def names(self) -> tuple[str, ...]:
         """Its name, and then its aliases."""
+
+    @property
+    def adapter_names(self) -> tuple[str, ...]:
+        """The adapters that the operator asked for, whether or not they have loaded."""
 
     @property
     def running(self) -> dict[ModelVersion, int]:
@@ -67,6 +81,7 @@ class FixedModel:
 
     def __init__(self, model: Model, engine: Engine) -> None:
         self.names = model.config.names
+        self.adapter_names = model.config.adapter_names
         self.current = ModelVersion(model.config.version, model, engine)
         self.running = {self.current: 1}
 

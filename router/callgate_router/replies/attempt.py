@@ -7,7 +7,7 @@ from collections.abc import Callable, Coroutine
 from functools import partial
 
 from callgate_router.accounting.request_accounting import RequestAccounting
-from callgate_router.core.engine import Admitted, Finished, Output, Started, Tokens, Update
+from callgate_router.core.engine import Admitted, Finished, Output, Pooled, Started, Tokens, Update
 from callgate_router.core.errors import RequestError, parser_failure
 from callgate_router.core.events import ReplyEvent, Usage
 from callgate_router.models.served_model import ModelVersion
@@ -21,6 +21,9 @@ Listener = Callable[[int, list[ReplyEvent]], None]
 """Takes the index of a choice, and the events of one of its steps."""
 
 _LABELLING_CPU_S = 0.25  # For checking all of a reply's calls, only to label a metric.
+# How many inputs of one request for embeddings or scores are with the engines at once. All of them
+# would fill the tenant's queue after two requests.
+_MAX_SENT_INPUTS = 512
 
 _running_tasks: set[asyncio.Task[None]] = set()  # The event loop holds tasks only weakly.
 
@@ -67,8 +70,9 @@ class Attempt:
         await self._accounting.prompt_is_ready(self.usage.prompt_tokens)
         self._unfinished = len(choices)
         self._unadmitted = set(range(len(choices)))
+        turns = asyncio.Semaphore(self._max_sent_choices)
         for index, generation in enumerate(self._generations):
-            self._tasks[index] = _start_task(self._generate(index, generation))
+            self._tasks[index] = _start_task(self._generate(index, generation, turns))
         while self._unadmitted:
             await self._wait()
 
@@ -128,15 +132,26 @@ class Attempt:
             for choice in finished:
                 self._accounting.count_calls(choice.call_outcomes)
 
-    async def _generate(self, index: int, generation: RetriedGeneration) -> None:
+    @property
+    def _max_sent_choices(self) -> int:
+        """A stream begins only once all of its choices are admitted, so those cannot take turns."""
+        model = self._version.model
+        if model.task == "generate":
+            return len(self.choices)
+        return max(1, min(_MAX_SENT_INPUTS, model.config.max_waiting_requests))
+
+    async def _generate(
+        self, index: int, generation: RetriedGeneration, turns: asyncio.Semaphore
+    ) -> None:
         try:
-            await generation.run(
-                engine=self._version.engine,
-                config=self._version.model.config,
-                emit=partial(self._receive, index),
-                on_retry=self._accounting.series.resumed_streams.inc,
-                should_give_up=partial(self._should_give_up, self._version),
-            )
+            async with turns:
+                await generation.run(
+                    engine=self._version.engine,
+                    config=self._version.model.config,
+                    emit=partial(self._receive, index),
+                    on_retry=self._accounting.series.resumed_streams.inc,
+                    should_give_up=partial(self._should_give_up, self._version),
+                )
         except RequestError as error:
             self.fail(error)
         except Exception:
@@ -149,6 +164,9 @@ class Attempt:
         elif type(update) is Finished:
             self._accounting.step(index, len(update.ids))
             self._tasks.pop(index, None)  # It is about to return. Cancelling would send an abort.
+        elif isinstance(update, Pooled):
+            self._accounting.series.pooled_inputs.inc()
+            self._tasks.pop(index, None)
         elif isinstance(update, Started):
             self._accounting.started_on(update.replica)
             return

@@ -99,7 +99,7 @@ def _choose_version(running: dict[ModelVersion, int], key: bytes) -> ModelVersio
 
 
 def _fallback_reason(error: RequestError) -> FallbackReason | None:
-    if isinstance(error, NoReplica):
+    if isinstance(error, NoReplica) or error.code == "adapter_failed":
         return "no_replica"
     if isinstance(error, QueueFull):
         return "queue_full"

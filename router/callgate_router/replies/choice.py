@@ -13,6 +13,7 @@ from callgate_router.core.engine import (
     Grammar,
     Logprob,
     Output,
+    Pooled,
     Tokens,
 )
 from callgate_router.core.errors import unavailable
@@ -23,6 +24,7 @@ from callgate_router.core.events import (
     Logprobs,
     ReplyEvent,
     ScoredToken,
+    Vector,
 )
 from callgate_router.models.constraints.demands import Demands
 from callgate_router.models.constraints.schema_sandbox import run_in_sandbox
@@ -126,6 +128,9 @@ class Choice:
         elif isinstance(output, CacheHit) and not self.cached_tokens:
             self.cached_tokens = output.tokens
             events.append(Cached(output.tokens))
+        elif isinstance(output, Pooled):
+            events.append(Vector(output.vector))
+            self._end(_NATURAL_END, events)
         if self._demands:
             self._log.add([event for event in events if type(event) is not Logprobs])
             ends_something = self.finish or any(type(event) is CallEnd for event in events)

@@ -7,9 +7,8 @@ from msgspec.structs import replace
 
 from callgate_parsers.formats.format import Format, Tools
 from callgate_parsers.streaming.parser import Parser
-from callgate_router.core.engine import Generation, Sampling, check_context, context_overflow
+from callgate_router.core.engine import Adapter, Generation, Sampling, check_context
 from callgate_router.core.errors import RequestError, parser_failure, too_large
-from callgate_router.core.ids import Ids
 from callgate_router.core.request import Conversation, Prompt, Request
 from callgate_router.models.constraints.approval import fingerprint
 from callgate_router.models.constraints.demands import (
@@ -20,8 +19,9 @@ from callgate_router.models.constraints.demands import (
 )
 from callgate_router.models.constraints.grammar_cache import WantedGrammar
 from callgate_router.models.constraints.grammars import ReplyShape
+from callgate_router.models.images.prompts import EncodedPrompt
 from callgate_router.models.model import Model
-from callgate_router.models.tokenizers.windows import PromptTooLong
+from callgate_router.models.tokenizers.windows import as_context_overflow
 from callgate_router.replies.calls import CallTracker
 from callgate_router.replies.choice import Choice
 from callgate_router.replies.detokenizer import Detokenizer
@@ -31,13 +31,25 @@ from callgate_router.tenants.tenant import Tenant
 
 _PROMPT_TAIL_TOKENS = 64  # Enough for a parser to see whether the prompt has opened reasoning.
 MAX_TOKENS_OF_ALL_CHOICES = 2**23  # The engine is sent a copy of the prompt for each choice.
+_MAX_IMAGE_BYTES_SENT = 64 * 2**20  # And a copy of the images.
 
 
 class ChoiceBuilder:
     """Turns one request into its choices. This is the slow part, so it runs in a thread."""
 
-    def __init__(self, model: Model, request: Request, tenant: Tenant, context_length: int) -> None:
+    def __init__(
+        self,
+        model: Model,
+        request: Request,
+        tenant: Tenant,
+        context_length: int,
+        adapter: Adapter | None = None,
+        with_images: EncodedPrompt | None = None,
+    ) -> None:
+        """`with_images` is the request's one prompt, if that has been encoded already."""
         self._model = model
+        self._adapter = adapter
+        self._with_images = with_images
         self._request = request
         self._tenant = tenant
         self._context_length = context_length
@@ -67,7 +79,10 @@ class ChoiceBuilder:
         request, tenant = self._request, self._tenant
         param = "messages" if isinstance(prompt, Conversation) else "prompt"
         salt = tenant.cache_salt(request.cache_salt)
-        ids = self._encode(prompt, salt, param)
+        encoded = self._with_images or self._encode(prompt, salt, param)
+        ids = encoded.ids
+        if request.n * sum(len(each.image.data) for each in encoded.images) > _MAX_IMAGE_BYTES_SENT:
+            raise too_large(f"The images times `n` are over {_MAX_IMAGE_BYTES_SENT} bytes.", "n")
         if not ids:
             raise RequestError("The prompt is empty.", param)
         may_lower = request.lower_max_tokens or self._model.config.lower_max_tokens
@@ -85,15 +100,15 @@ class ChoiceBuilder:
             tenant=tenant.name,
             weight=tenant.weight,
             affinity=affinity(prompt, ids, salt),
+            images=encoded.images,
+            image_placeholder=encoded.image_placeholder,
+            adapter=self._adapter,
         )
 
-    def _encode(self, prompt: Prompt, salt: str | None, param: str) -> Ids:
+    def _encode(self, prompt: Prompt, salt: str | None, param: str) -> EncodedPrompt:
         context = self._context_length
-        try:
-            # A client that is only somewhat over the context is told its exact size.
-            return self._model.encode(prompt, salt, max_tokens=2 * context)
-        except PromptTooLong as error:
-            raise context_overflow(error.size, (error.tokens, context), param) from None
+        with as_context_overflow(context, param):
+            return EncodedPrompt(self._model.encode(prompt, salt, max_encoded_tokens(context)))
 
     def _sampling(self, room: int) -> Sampling:
         """The client's parameters over the model's. The context has `room` for that many tokens."""
@@ -196,6 +211,11 @@ class ChoiceBuilder:
         if not self._request.decoding.skip_special_tokens:
             hidden = frozenset()
         return Detokenizer(self._model.tokenizer, hidden, continues)
+
+
+def max_encoded_tokens(context_length: int) -> int:
+    """A client that is only somewhat over the context is told its exact size."""
+    return 2 * context_length
 
 
 def _copies(shared: Generation, count: int) -> Iterator[Generation]:

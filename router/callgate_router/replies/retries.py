@@ -15,6 +15,7 @@ from callgate_router.core.engine import (
     Engine,
     Finished,
     Generation,
+    Pooled,
     Started,
     Tokens,
     Update,
@@ -103,6 +104,8 @@ class RetriedGeneration:
             self.tokens.extend(update.ids)
         elif type(update) is Finished:
             self.tokens.extend(update.ids)
+            self._is_finished = True
+        elif type(update) is Pooled:
             self._is_finished = True
         elif type(update) is Admitted:
             self._is_admitted = True

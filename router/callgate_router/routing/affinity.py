@@ -21,7 +21,9 @@ def affinity(prompt: Prompt, ids: Ids, salt: str | None) -> bytes:
     """
     if isinstance(prompt, Conversation):
         first_turns = takewhile(lambda turn: turn.role != "assistant", prompt.turns)
-        opening = msgspec.msgpack.encode([turn.content for turn in first_turns])
+        opening = msgspec.msgpack.encode(
+            [(turn.content, turn.image_fingerprint) for turn in first_turns]
+        )
     elif len(ids) >= _RAW_PREFIX_TOKENS:
         opening = ids[:_RAW_PREFIX_TOKENS].tobytes()
     else:

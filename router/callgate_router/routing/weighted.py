@@ -29,7 +29,9 @@ def conversation_key(tenant: str, prompt: Prompt) -> bytes:
         from_first_question = dropwhile(lambda turn: turn.role != "user", turns)
         opening = takewhile(lambda turn: turn.role != "assistant", from_first_question)
         users_turns = [turn for turn in opening if turn.role == "user"]
-        texts = [_both_ends(turn.content) for turn in users_turns or turns[:1]]
+        texts = [
+            _both_ends(turn.content) + turn.image_fingerprint for turn in users_turns or turns[:1]
+        ]
     return hashlib.sha256("\0".join([tenant, *texts]).encode(errors="replace")).digest()
 
 

@@ -18,10 +18,10 @@ class CatalogMetrics(Collector):
         catalog = self._present_catalog()
         failed = GaugeMetricFamily(
             "callgate_model_failed",
-            "1 while a model, or its newest version, cannot be loaded.",
+            "1 while a model, its newest version or an adapter cannot be loaded.",
             labels=["model"],
         )
-        for model in catalog.models:
+        for model in (*catalog.models, *catalog.adapters):
             failed.add_metric([model.names[0]], bool(model.problem))
         yield failed
 

@@ -1,8 +1,9 @@
-"""The endpoints that generate, without HTTP. Each turns a body into a pending response."""
+"""The endpoints that run a model, without HTTP. Each turns a body into a pending response."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from typing import TypeVar
 
 from msgspec import Struct
 
@@ -13,6 +14,14 @@ from callgate_router.apis.body import decode
 from callgate_router.apis.openai.chat_request import ChatBody
 from callgate_router.apis.openai.chat_serializer import ChatSerializer
 from callgate_router.apis.openai.completions import CompletionBody, CompletionSerializer
+from callgate_router.apis.pooling.embeddings import EmbeddingsBody, EmbeddingsSerializer
+from callgate_router.apis.pooling.scores import (
+    RerankBody,
+    RerankSerializer,
+    ScoreBody,
+    ScoreSerializer,
+)
+from callgate_router.apis.serializer import WholeSerializer
 from callgate_router.core.errors import RequestError
 from callgate_router.service.pending_response import PendingResponse
 from callgate_router.service.router import Router
@@ -21,6 +30,7 @@ from callgate_router.tenants.caller import Caller
 
 Endpoint = Callable[[Router, RequestAccounting, bytes], Awaitable[PendingResponse]]
 _Translation = Callable[[Router, RequestAccounting, bytes], PendingResponse]
+_Body = TypeVar("_Body", bound=ChatBody | EmbeddingsBody | RerankBody | ScoreBody)
 
 # A smaller body is decoded before the tenant's limits are checked, so that a 429 names its model.
 _MAX_UNCOUNTED_BODY_BYTES = 2**20
@@ -28,13 +38,6 @@ _MAX_UNCOUNTED_BODY_BYTES = 2**20
 
 class _ModelOnly(Struct):
     model: str | None = None
-
-
-def _chat(router: Router, accounting: RequestAccounting, raw: bytes) -> PendingResponse:
-    body = decode(raw, ChatBody)
-    name = router.note_name(body.model, accounting)
-    reply = router.reply(body.to_request(), accounting)
-    return PendingResponse(router, reply, ChatSerializer(body, name))
 
 
 def _completion(router: Router, accounting: RequestAccounting, raw: bytes) -> PendingResponse:
@@ -69,11 +72,31 @@ def _stateless(translate: _Translation) -> Endpoint:
     return endpoint
 
 
+def _plain(body_type: type[_Body], serializer: Callable[[_Body, str], WholeSerializer]) -> Endpoint:
+    """The endpoint of an API whose serializer needs only the body and the model's name."""
+
+    def translate(router: Router, accounting: RequestAccounting, raw: bytes) -> PendingResponse:
+        body = decode(raw, body_type)
+        name = router.note_name(body.model, accounting)
+        reply = router.reply(body.to_request(), accounting)
+        return PendingResponse(router, reply, serializer(body, name))
+
+    return _stateless(translate)
+
+
+_RERANK = _plain(RerankBody, RerankSerializer)
+_SCORE = _plain(ScoreBody, ScoreSerializer)
 ENDPOINTS: dict[str, Endpoint] = {
-    "/v1/chat/completions": _stateless(_chat),
+    "/v1/chat/completions": _plain(ChatBody, ChatSerializer),
     "/v1/completions": _stateless(_completion),
     "/v1/messages": _stateless(_messages),
     "/v1/responses": create_response,
+    "/v1/embeddings": _plain(EmbeddingsBody, EmbeddingsSerializer),
+    "/v1/rerank": _RERANK,
+    "/v2/rerank": _RERANK,
+    "/rerank": _RERANK,
+    "/v1/score": _SCORE,
+    "/score": _SCORE,
 }
 
 

@@ -3,8 +3,10 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import cast
 
-from callgate_router.apis.serializer import ReplySerializer
+from callgate_router.apis.serializer import ReplySerializer, WholeSerializer
+from callgate_router.core.events import Vector
 from callgate_router.replies.reply import Reply
 from callgate_router.service.router import Router
 
@@ -21,21 +23,27 @@ class PendingResponse:
 
     router: Router
     reply: Reply
-    serializer: ReplySerializer
+    serializer: WholeSerializer
     store: Callable[[], Awaitable[None]] | None = None
+
+    @property
+    def stream_serializer(self) -> ReplySerializer:
+        assert self.serializer.streaming
+        return cast(ReplySerializer, self.serializer)
 
     async def full_body(self) -> bytes:
         """Run the reply, and give the body of a response that is not streamed."""
         choices = await self.reply.all_events()
         serialize = partial(self.serializer.full_body, choices, self.reply.usage)
         size = _BYTES_PER_EVENT * sum(map(len, choices))
+        size += sum(len(first.data) for first, *_ in choices if isinstance(first, Vector))
         body = await self.router.in_thread_if_large(self.reply.accounting.tenant, size, serialize)
         await self._store_if_asked()
         return body
 
     async def stream_end(self) -> bytes:
         """The last bytes of a stream whose reply has finished."""
-        last = self.serializer.stream_end(self.reply.usage)
+        last = self.stream_serializer.stream_end(self.reply.usage)
         await self._store_if_asked()
         return last
 

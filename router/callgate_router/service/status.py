@@ -22,6 +22,7 @@ class DeploymentStatus(Struct, frozen=True):
     loads: list[ReplicaLoad] = []
     version: str | None = None  # The version that the model's configuration asks for.
     problem: str | None = None  # Why that configuration is not served.
+    adapters: dict[str, str | None] = {}  # Why each cannot be loaded, or None, by its name.
 
 
 class RouteStatus(Struct, frozen=True):

@@ -1,17 +1,18 @@
-"""The endpoints that turn text into token ids and back. Each runs in one of a tenant's threads."""
+"""The endpoints that turn text into token ids and back. Each gives the body of its response."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from msgspec.json import encode
 
 from callgate_router.apis.anthropic.request import CountTokensBody
 from callgate_router.apis.body import decode
 from callgate_router.apis.openai.tokenize import DetokenizeBody, TokenizeBody
-from callgate_router.apis.serializer import Json
-from callgate_router.core.engine import context_overflow
 from callgate_router.core.ids import Ids
 from callgate_router.core.request import Conversation, Prompt
 from callgate_router.models.model import Model
 from callgate_router.models.served_model import ModelVersion
-from callgate_router.models.tokenizers.windows import PromptTooLong
+from callgate_router.models.tokenizers.windows import as_context_overflow
 from callgate_router.service.router import Router
 from callgate_router.tenants.tenant import Tenant
 
@@ -19,30 +20,40 @@ from callgate_router.tenants.tenant import Tenant
 _ALWAYS_COUNTED_TOKENS = 2**20
 
 
-def _count_tokens(router: Router, tenant: Tenant, raw: bytes) -> Json:
-    body = decode(raw, CountTokensBody)
+async def _count_tokens(router: Router, tenant: Tenant, raw: bytes) -> bytes:
+    body = await router.in_thread(tenant, partial(decode, raw, CountTokensBody))
     version = router.main_version(body.model, tenant)
-    salt = tenant.cache_salt(body.cache_salt)
-    ids = _encode(version, prompt=body.to_conversation(), salt=salt)
-    return {"input_tokens": len(ids)}
+    prompt = await router.in_thread(tenant, body.to_conversation)
+    ids = await _encode_prompt(router, tenant, version, prompt=prompt, request_salt=body.cache_salt)
+    return encode({"input_tokens": len(ids)})
 
 
-def _tokenize(router: Router, tenant: Tenant, raw: bytes) -> Json:
-    body = decode(raw, TokenizeBody)
+async def _tokenize(router: Router, tenant: Tenant, raw: bytes) -> bytes:
+    body = await router.in_thread(tenant, partial(decode, raw, TokenizeBody))
     version = router.main_version(body.model, tenant)
-    salt = tenant.cache_salt(body.cache_salt)
-    ids = _encode(version, prompt=body.to_prompt(raw), salt=salt).tolist()
-    return {
-        "count": len(ids),
-        "max_model_len": version.context_length,
-        "tokens": ids,
-        "token_strs": _spellings(version.model, ids) if body.return_token_strs else None,
-    }
+    prompt = await router.in_thread(tenant, partial(body.to_prompt, raw))
+    ids = await _encode_prompt(router, tenant, version, prompt=prompt, request_salt=body.cache_salt)
+
+    def write_reply() -> bytes:
+        tokens = ids.tolist()
+        reply = {
+            "count": len(tokens),
+            "max_model_len": version.context_length,
+            "tokens": tokens,
+            "token_strs": _spellings(version.model, tokens) if body.return_token_strs else None,
+        }
+        return encode(reply)
+
+    return await router.in_thread(tenant, write_reply)
 
 
-def _detokenize(router: Router, tenant: Tenant, raw: bytes) -> Json:
-    body = decode(raw, DetokenizeBody)
-    return {"prompt": router.main_version(body.model, tenant).model.decode(body.tokens, "tokens")}
+async def _detokenize(router: Router, tenant: Tenant, raw: bytes) -> bytes:
+    def answer() -> bytes:
+        body = decode(raw, DetokenizeBody)
+        model = router.main_version(body.model, tenant).model
+        return encode({"prompt": model.decode(body.tokens, "tokens")})
+
+    return await router.in_thread(tenant, answer)
 
 
 def _spellings(model: Model, ids: list[int]) -> list[str]:
@@ -51,17 +62,26 @@ def _spellings(model: Model, ids: list[int]) -> list[str]:
     return [spelling_by_id[id] for id in ids]
 
 
-def _encode(version: ModelVersion, prompt: Prompt, salt: str | None) -> Ids:
-    context = version.context_length
-    try:
-        max_tokens = max(2 * context, _ALWAYS_COUNTED_TOKENS)
-        return version.model.encode(prompt, salt, max_tokens)
-    except PromptTooLong as error:
-        param = "messages" if isinstance(prompt, Conversation) else "prompt"
-        raise context_overflow(error.size, (error.tokens, context), param) from None
+async def _encode_prompt(
+    router: Router, tenant: Tenant, version: ModelVersion, prompt: Prompt, request_salt: str | None
+) -> Ids:
+    max_tokens = max(2 * version.context_length, _ALWAYS_COUNTED_TOKENS)
+    with_images = await router.encode_if_images_are_seen(
+        version=version,
+        prompt=prompt,
+        tenant=tenant,
+        request_salt=request_salt,
+        max_tokens=max_tokens,
+    )
+    if with_images:
+        return with_images.ids
+    param = "messages" if isinstance(prompt, Conversation) else "prompt"
+    work = partial(version.model.encode, prompt, tenant.cache_salt(request_salt), max_tokens)
+    with as_context_overflow(version.context_length, param):
+        return await router.in_thread(tenant, work)
 
 
-TOKENIZATION_ENDPOINTS: dict[str, Callable[[Router, Tenant, bytes], Json]] = {
+TOKENIZATION_ENDPOINTS: dict[str, Callable[[Router, Tenant, bytes], Awaitable[bytes]]] = {
     "/v1/messages/count_tokens": _count_tokens,
     "/tokenize": _tokenize,
     "/detokenize": _detokenize,

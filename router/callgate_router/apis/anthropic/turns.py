@@ -8,12 +8,9 @@ import msgspec
 from msgspec import Struct
 
 from callgate_router.apis.body import convert, missing_parameter
-from callgate_router.apis.content import (
-    join_text_parts,
-    non_text_part_error,
-    omitted_part_placeholder,
-)
-from callgate_router.core.request import PastCall, Turn
+from callgate_router.apis.content import join_parts, unreadable_part
+from callgate_router.core.errors import RequestError
+from callgate_router.core.request import ImagePart, Parts, PastCall, Turn
 
 # Claude Code begins its system prompt with this line. The line changes with every request, so it
 # would spoil the prefix cache.
@@ -58,7 +55,7 @@ def to_turns(system: str | list[ContentBlock] | None, messages: list[Message]) -
         if role == "system":
             turns += _system_turns(blocks)
         elif role == "user":
-            turns += _user_turns(blocks)
+            turns += _user_turns(blocks, last_message=f"messages[{index}].")
         else:
             turns.append(_assistant_turn(blocks))
     return turns
@@ -71,38 +68,60 @@ def _blocks_by_param(content: str | list[ContentBlock], param: str) -> _BlocksBy
 
 def _system_turns(blocks: _BlocksByParam) -> list[Turn]:
     """Return one system turn, or none if there is no text."""
-    texts = [_BILLING_LINE.sub("", _required_text(block, param)) for param, block in blocks.items()]
+    texts = [_BILLING_LINE.sub("", _read_text(block, param)) for param, block in blocks.items()]
     content = "\n".join(text for text in texts if text)
     return [Turn("system", content)] if content else []
 
 
-def _user_turns(blocks: _BlocksByParam) -> list[Turn]:
-    """Return a turn for each tool result, and then one turn for the user's own text."""
+def _user_turns(blocks: _BlocksByParam, last_message: str) -> list[Turn]:
+    """Return a turn for each tool result, and then one turn for the user's own content.
+
+    `last_message` is how the params of the last of the merged messages begin.
+    """
     results = [
         _tool_turn(block, param) for param, block in blocks.items() if block.type == "tool_result"
     ]
-    texts = []
+    own_parts: list[str | ImagePart] = []
     for param, block in blocks.items():
-        if results and block.type == "document":
+        if block.type == "image":
+            is_earlier = not param.startswith(last_message)
+            own_parts.append(ImagePart(_image_url(block), param, is_in_earlier_message=is_earlier))
+        elif block.type != "tool_result":
             # Claude Code puts a file that a tool has read beside the tool's result. Like a part of
             # the result, it must not be refused.
-            text = _block_text(block)
-            texts.append(omitted_part_placeholder(block.type) if text is None else text)
-        elif block.type != "tool_result":
-            texts.append(_required_text(block, param))
-    if results and not texts:
+            is_tool_result = bool(results) and block.type == "document"
+            own_parts.append(_read_text(block, param, is_tool_result))
+    if results and not own_parts:
         return results
-    return [*results, Turn("user", "\n".join(texts))]
+    text, parts = join_parts(own_parts)
+    return [*results, Turn("user", text, parts=parts)]
 
 
 def _tool_turn(result: ContentBlock, param: str) -> Turn:
     content = result.content or ""
+    parts: Parts = ()
     if not isinstance(content, str):
         content_param = f"{param}.content"
-        blocks = convert(content, list[ContentBlock], content_param)
-        parts = ((block.type, _block_text(block)) for block in blocks)
-        content = join_text_parts(parts, content_param, is_tool_result=True)
-    return Turn("tool", content, call_id=result.tool_use_id)
+        blocks = _blocks_by_param(
+            convert(content, list[ContentBlock], content_param), content_param
+        )
+        content, parts = join_parts(_result_part(block, param) for param, block in blocks.items())
+    return Turn("tool", content, call_id=result.tool_use_id, parts=parts)
+
+
+def _result_part(block: ContentBlock, param: str) -> str | ImagePart:
+    if block.type == "image":
+        return ImagePart(_image_url(block), param)
+    return _read_text(block, param, is_tool_result=True)
+
+
+def _image_url(block: ContentBlock) -> str:
+    match block.source:
+        case {"type": "base64", "data": str(data)}:
+            return f"data:;base64,{data}"  # The data shows its format, and clients mislabel it.
+        case {"type": "url", "url": str(url)}:
+            return url
+    return ""
 
 
 def _assistant_turn(blocks: _BlocksByParam) -> Turn:
@@ -115,7 +134,7 @@ def _assistant_turn(blocks: _BlocksByParam) -> Turn:
         elif block.type == "tool_use":
             calls.append(_past_call(block, param))
         elif not block.type.endswith(_SKIPPED_TYPE_SUFFIXES):
-            texts.append(_required_text(block, param))
+            texts.append(_read_text(block, param))
     # The blocks are pieces of one output of the model, so nothing is put between them.
     return Turn(
         role="assistant", content="".join(texts), reasoning="".join(thoughts), calls=tuple(calls)
@@ -131,15 +150,15 @@ def _past_call(tool_use: ContentBlock, param: str) -> PastCall:
     return PastCall(tool_use.id, tool_use.name, arguments)
 
 
-def _required_text(block: ContentBlock, param: str) -> str:
+def _read_text(block: ContentBlock, param: str, is_tool_result: bool = False) -> str:
+    if block.type == "image":
+        raise RequestError(f"`{param}` is an image, which only a user's message can have.", param)
     text = _block_text(block)
-    if text is None:
-        raise non_text_part_error(block.type, param)
-    return text
+    return unreadable_part(block.type, param, is_tool_result) if text is None else text
 
 
 def _block_text(block: ContentBlock) -> str | None:
-    """Return what a block says as plain text, or None if it has no text, as an image has none."""
+    """Return what a block says as plain text, or None if it has no text."""
     match block.type, block.source, block.content:
         case "tool_reference", _, _:
             return block.tool_name

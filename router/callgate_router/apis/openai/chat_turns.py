@@ -6,14 +6,20 @@ import msgspec
 from msgspec import Struct
 
 from callgate_router.apis.body import missing_parameter
-from callgate_router.apis.content import join_text_parts
-from callgate_router.core.request import PastCall, Turn
+from callgate_router.apis.content import Content, join_parts, unreadable_part
+from callgate_router.core.request import ImagePart, Parts, PastCall, Turn
 
 
 class ThinkingText(Struct):
     """A piece of a `thinking` part, as Mistral's clients write it."""
 
     text: str = ""
+
+
+class ImageUrl(Struct):
+    """The `image_url` of a part. Its `detail` is ignored, since the model's processor decides."""
+
+    url: str = ""
 
 
 class ContentPart(Struct):
@@ -23,6 +29,7 @@ class ContentPart(Struct):
     text: str | None = None
     refusal: str | None = None
     thinking: str | list[ThinkingText] | None = None
+    image_url: str | ImageUrl | None = None
 
 
 class CalledFunction(Struct):
@@ -62,8 +69,9 @@ def _turn(message: Message, index: int) -> Turn:
     if message.role == "assistant" and isinstance(content, list):
         thoughts = [_thought(part) for part in content if part.type == "thinking"]
         reasoning = reasoning or "\n".join(thoughts)
+    parts: Parts = ()
     if not isinstance(content, str):
-        content = _join_parts(content, message.role, param=f"messages[{index}].content")
+        content, parts = _read_parts(content, message.role, param=f"messages[{index}].content")
     return Turn(
         role=message.role,
         content=content,
@@ -71,17 +79,28 @@ def _turn(message: Message, index: int) -> Turn:
         calls=tuple(map(_past_call, message.tool_calls)) if message.tool_calls else (),
         call_id=message.tool_call_id,
         name=message.name,
+        parts=parts,
     )
 
 
-def _join_parts(parts: list[ContentPart] | None, role: str, param: str) -> str:
-    if parts is None:
-        if role not in ("assistant", "tool"):
-            raise missing_parameter(param)
-        return ""
-    texts = ((part.type, part.refusal if part.type == "refusal" else part.text) for part in parts)
-    skipped_type = "thinking" if role == "assistant" else None
-    return join_text_parts(texts, param, is_tool_result=role == "tool", skipped_type=skipped_type)
+def _read_parts(parts: list[ContentPart] | None, role: str, param: str) -> Content:
+    if parts is None and role not in ("assistant", "tool"):
+        raise missing_parameter(param)
+    return join_parts(
+        _read_part(part, role, f"{param}[{index}]")
+        for index, part in enumerate(parts or ())
+        if not (role == "assistant" and part.type == "thinking")
+    )
+
+
+def _read_part(part: ContentPart, role: str, param: str) -> str | ImagePart:
+    if part.type in ("image_url", "input_image", "image"):
+        url = part.image_url.url if isinstance(part.image_url, ImageUrl) else part.image_url
+        return ImagePart(url or "", param)
+    text = part.refusal if part.type == "refusal" else part.text
+    if text is None:
+        return unreadable_part(part.type, param, is_tool_result=role == "tool")
+    return text
 
 
 def _thought(part: ContentPart) -> str:

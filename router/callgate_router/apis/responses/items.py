@@ -6,10 +6,16 @@ import msgspec
 from msgspec import Struct
 
 from callgate_router.apis.body import check_nesting, convert
-from callgate_router.apis.content import MAX_QUOTED_TYPE_LENGTH, join_text_parts
+from callgate_router.apis.content import (
+    MAX_QUOTED_TYPE_LENGTH,
+    Content,
+    join_parts,
+    unreadable_part,
+)
 from callgate_router.apis.responses.tool_mapping import TOOL_SEARCH, tool_names
 from callgate_router.apis.serializer import Json
 from callgate_router.core.errors import RequestError
+from callgate_router.core.request import ImagePart, Parts
 
 CALL_TYPES = ("function_call", "custom_tool_call")
 RESULT_TYPES = ("function_call_output", "custom_tool_call_output")
@@ -40,12 +46,14 @@ class Item(Struct, frozen=True, omit_defaults=True):
     namespace: str | None = None
     incomplete: bool = False  # Whether this is a call that was cut or malformed.
     tools: list[Json] = []  # The tools that this item makes available to the model.
+    parts: Parts = ()  # As in a `Turn`.
 
 
 class _ContentPart(Struct):
     type: str
     text: str | None = None
     refusal: str | None = None
+    image_url: str | None = None
 
 
 class _Message(Struct):
@@ -107,8 +115,8 @@ def read_item(raw_item: Json, param: str) -> Item | None:
 
 def _read_message(raw_item: Json, param: str) -> Item:
     message = convert(raw_item, _Message, param)
-    text = _content_text(message.content, f"{param}.content")
-    return Item("message", text, role=message.role)
+    text, parts = _read_content(message.content, f"{param}.content", is_tool_result=False)
+    return Item("message", text, role=message.role, parts=parts)
 
 
 def _read_reasoning(raw_item: Json, param: str) -> Item:
@@ -131,8 +139,8 @@ def _read_call(item_type: str, raw_item: Json, param: str) -> Item:
 
 def _read_result(item_type: str, raw_item: Json, param: str) -> Item:
     result = convert(raw_item, _Result, param)
-    text = _content_text(result.output or "", f"{param}.output", is_tool_result=True)
-    return Item(item_type, text, call_id=result.call_id)
+    text, parts = _read_content(result.output or "", f"{param}.output", is_tool_result=True)
+    return Item(item_type, text, call_id=result.call_id, parts=parts)
 
 
 def _read_tool_search(item_type: str, raw_item: Json, param: str) -> Item:
@@ -164,10 +172,16 @@ def _is_incomplete(raw_item: Json) -> bool:
     return raw_item.get("status") == "incomplete"
 
 
-def _content_text(
-    content: str | list[_ContentPart], param: str, *, is_tool_result: bool = False
-) -> str:
+def _read_content(content: str | list[_ContentPart], param: str, is_tool_result: bool) -> Content:
     if isinstance(content, str):
-        return content
-    parts = ((part.type, part.refusal or part.text) for part in content)
-    return join_text_parts(parts, param, is_tool_result=is_tool_result)
+        return Content(content)
+    return join_parts(
+        _read_part(part, f"{param}[{index}]", is_tool_result) for index, part in enumerate(content)
+    )
+
+
+def _read_part(part: _ContentPart, param: str, is_tool_result: bool) -> str | ImagePart:
+    if part.type == "input_image":
+        return ImagePart(part.image_url or "", param)
+    text = part.refusal or part.text
+    return unreadable_part(part.type, param, is_tool_result) if text is None else text

@@ -6,7 +6,7 @@ import msgspec
 
 from callgate_router.apis.responses.items import CALL_TYPES, RESULT_TYPES, Item
 from callgate_router.apis.responses.tool_mapping import CUSTOM_INPUT_PARAMETER, ToolMapping
-from callgate_router.core.request import PastCall, Turn
+from callgate_router.core.request import Parts, PastCall, Turn
 
 
 def to_turns(items: list[Item], tool_mapping: ToolMapping) -> list[Turn]:
@@ -33,8 +33,8 @@ def _is_model_output(item: Item) -> bool:
 
 def _client_turn(item: Item) -> Turn:
     if item.type in RESULT_TYPES:
-        return Turn("tool", item.text, call_id=item.call_id)
-    return Turn(item.role, item.text)
+        return Turn("tool", item.text, call_id=item.call_id, parts=item.parts)
+    return Turn(item.role, item.text, parts=item.parts)
 
 
 def _assistant_turns(items: list[Item], tool_mapping: ToolMapping) -> list[Turn]:
@@ -42,9 +42,13 @@ def _assistant_turns(items: list[Item], tool_mapping: ToolMapping) -> list[Turn]
     text = "".join(item.text for item in items if item.type == "message")
     reasoning = "".join(item.text for item in items if item.type == "reasoning")
     calls = tuple(_past_call(item, tool_mapping) for item in items if item.type in CALL_TYPES)
-    if not (text or reasoning or calls):
+    parts: Parts = ()
+    if any(item.parts for item in items):
+        messages = [item for item in items if item.type == "message"]
+        parts = tuple(part for item in messages for part in item.parts or (item.text,))
+    if not (text or reasoning or calls or parts):
         return []
-    return [Turn(role="assistant", content=text, reasoning=reasoning, calls=calls)]
+    return [Turn(role="assistant", content=text, reasoning=reasoning, calls=calls, parts=parts)]
 
 
 def _past_call(item: Item, tool_mapping: ToolMapping) -> PastCall:

@@ -14,9 +14,11 @@ from msgspec.structs import replace
 from callgate_parsers.templates.conventions import Json
 from callgate_router.core.request import Turn
 from callgate_router.models.prompts.history import SYSTEM_ROLES, merge_turns
+from callgate_router.models.prompts.image_marks import IMAGE_MARK
 from callgate_router.models.prompts.results import attach_results
 
 _EMPTY_ASSISTANT_TURN = Turn("assistant")
+_BETWEEN_RESULT_AND_IMAGE = Turn("assistant", "Noted.")
 
 
 class TemplateInput(NamedTuple):
@@ -93,7 +95,7 @@ def _merge_as_user_turns(form: TemplateInput) -> TemplateInput:
     """Merge each `as_user` turn with its neighbours, for templates whose roles must alternate.
 
     It joins a user turn or a tool result before it. Unless it joined a result, a user turn after it
-    joins too.
+    joins too. Few templates show an image in a result, so a turn with one stays apart from it.
     """
     groups: list[list[Turn]] = []
     user_turn_may_join = False
@@ -101,7 +103,9 @@ def _merge_as_user_turns(form: TemplateInput) -> TemplateInput:
         is_as_user = index in form.as_user
         previous_role = groups[-1][0].role if groups else None
         joins_previous = is_as_user and previous_role in ("user", "tool")
-        if joins_previous or (user_turn_may_join and turn.role == "user"):
+        if is_as_user and previous_role == "tool" and IMAGE_MARK in turn.content:
+            groups += [[_BETWEEN_RESULT_AND_IMAGE], [Turn("user", turn.content)]]
+        elif joins_previous or (user_turn_may_join and turn.role == "user"):
             groups[-1].append(turn)
         else:
             groups.append([Turn("user", turn.content) if is_as_user else turn])

@@ -1,18 +1,22 @@
 """Writing turns as the messages that one chat template expects, with the client's text escaped."""
 
 import json
+from functools import cached_property
 
 from msgspec.structs import replace
 
 from callgate_parsers.core.markers import TAG
 from callgate_parsers.derive.analysis import TemplateAnalysis
+from callgate_parsers.derive.images import find_image_part
 from callgate_parsers.derive.omissions import Omissions
+from callgate_parsers.derive.probes import Prober
 from callgate_parsers.formats.format import Format
 from callgate_parsers.templates.conventions import Json, PastCalls
 from callgate_router.core.request import Turn
 from callgate_router.models.prompts import history, results
 from callgate_router.models.prompts.arguments import decode_arguments
 from callgate_router.models.prompts.escaping import ControlTokenEscaper
+from callgate_router.models.prompts.image_marks import IMAGE_MARK, split_at_images
 
 
 class MessageWriter:
@@ -92,6 +96,9 @@ class MessageWriter:
         escaper = self._escaper
         if turn.role == "assistant":
             message = self._assistant_message(turn, shows_calls)
+        elif IMAGE_MARK in turn.content:
+            parts = split_at_images(turn.content, self._text_part, self._image_part)
+            message = {"role": turn.role, "content": parts}
         else:
             message = self._conventions.message(turn.role, escaper.escape(turn.content))
         if turn.call_id is not None:
@@ -99,6 +106,13 @@ class MessageWriter:
         if turn.name is not None:
             message["name"] = escaper.escape(turn.name)
         return message
+
+    def _text_part(self, text: str) -> Json:
+        return {"type": "text", "text": self._escaper.escape(text)}
+
+    @cached_property
+    def _image_part(self) -> Json:
+        return find_image_part(Prober(self._analysis.template, self._conventions))
 
     def _assistant_message(self, turn: Turn, shows_calls: bool) -> Json:
         escaper = self._escaper

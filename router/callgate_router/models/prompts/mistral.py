@@ -8,12 +8,14 @@ from copy import copy
 from functools import partial
 from typing import Any
 
+import numpy
 from mistral_common.exceptions import MistralCommonException
 from mistral_common.protocol.instruct.messages import AssistantMessage
 from mistral_common.protocol.instruct.normalize import get_normalizer
 from mistral_common.protocol.instruct.request import ChatCompletionRequest
 from mistral_common.protocol.instruct.tool_calls import Tool
 from mistral_common.protocol.instruct.validator import ValidationMode, get_validator
+from mistral_common.tokens.tokenizers.image import ImageEncoding
 from msgspec.structs import replace
 
 from callgate_parsers.derive.efforts import nearest_effort
@@ -129,10 +131,18 @@ class MistralPromptBuilder:
         instruct.tokenizer.encode = encode_as_placeholder
         # mistral-common would decode its own result, for debugging.
         instruct.decode = lambda *arguments, **options: ""
+        instruct.image_encoder = self._encode_image_as_placeholder
         if self._tokenizer.version < _TEXT_BESIDE_CALLS_VERSION:
             original = instruct.encode_assistant_message
             instruct.encode_assistant_message = partial(self._encode_text_then_calls, original)
         return instruct.encode_instruct(request).tokens, texts
+
+    def _encode_image_as_placeholder(self, _chunk: object) -> ImageEncoding:
+        """One token keeps the image's place until an engine has found its size."""
+        encoder = self._tokenizer.instruct_tokenizer.image_encoder
+        if not encoder:
+            raise ValueError("it has no tokens for images")
+        return ImageEncoding(tokens=[encoder.image_token], image=numpy.empty(0))
 
     def _encode_text_then_calls(
         self, encode: Any, message: AssistantMessage, is_before_last_user_message: bool

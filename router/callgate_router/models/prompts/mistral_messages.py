@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
-from mistral_common.protocol.instruct.chunk import TextChunk, ThinkChunk
+from mistral_common.protocol.instruct.chunk import ImageURLChunk, TextChunk, ThinkChunk
 from mistral_common.protocol.instruct.messages import (
     AssistantMessage,
     SystemMessage,
@@ -19,6 +19,7 @@ from callgate_router.core.errors import RequestError
 from callgate_router.core.request import Conversation, PastCall, Turn
 from callgate_router.models.prompts import history
 from callgate_router.models.prompts.arguments import decode_arguments
+from callgate_router.models.prompts.image_marks import IMAGE_MARK, split_at_images
 from callgate_router.models.prompts.results import attach_results, split_parallel_calls
 from callgate_router.models.tokenizers.mistral import MistralTokenizer
 
@@ -83,9 +84,11 @@ class MistralMessageWriter:
     def _message(self, turn: Turn) -> Any:
         match turn.role:
             case "user":
-                return UserMessage(content=turn.content)
+                return UserMessage(content=_content(turn))
             case "tool":
-                return ToolMessage(content=turn.content, tool_call_id=turn.call_id, name=turn.name)
+                return ToolMessage(
+                    content=_content(turn), tool_call_id=turn.call_id, name=turn.name
+                )
             case "assistant":
                 return self._assistant_message(turn)
             case _:
@@ -99,6 +102,13 @@ class MistralMessageWriter:
                 content.append(TextChunk(text=turn.content))
         calls = [_tool_call(call) for call in turn.calls]
         return AssistantMessage(content=content, tool_calls=calls or None)
+
+
+def _content(turn: Turn) -> Any:
+    if IMAGE_MARK not in turn.content:
+        return turn.content
+    image: Any = ImageURLChunk(image_url="")
+    return split_at_images(turn.content, lambda text: TextChunk(text=text), image)
 
 
 def _tool_call(call: PastCall) -> ToolCall:

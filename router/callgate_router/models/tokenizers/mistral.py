@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from mistral_common.tokens.tokenizers import mistral
@@ -61,6 +62,15 @@ class MistralTokenizer:
 
     def spellings(self, ids: Sequence[int]) -> list[str]:
         return [self.reference.id_to_piece(id) if id < self.size else "" for id in ids]
+
+    def image_ids(self, width: int, height: int) -> list[int]:
+        """The tokens of an image of this size. mistral-common would need its pixels too."""
+        encoder = self.instruct_tokenizer.image_encoder
+        columns, rows = encoder._image_to_num_tokens(SimpleNamespace(size=(width, height)))
+        special = encoder.special_ids
+        ids: list[int] = ([special.img] * columns + [special.img_break]) * rows
+        ids[-1] = special.img_end
+        return ids
 
     def _piece(self, id: int) -> bytes:
         if isinstance(self.reference, Tekkenizer):

@@ -9,9 +9,11 @@ that treats the start of a text specially gives the same result as for the whole
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import count, islice
 from typing import NamedTuple
 
+from callgate_router.core.engine import context_overflow
 from callgate_router.core.ids import Ids, pack_ids
 
 EncodeBatch = Callable[[list[str]], list[list[int]]]
@@ -37,6 +39,15 @@ class PromptTooLong(Exception):
     def __init__(self, size: str, tokens: int) -> None:
         self.size = size  # In words, such as "at least 70000 tokens".
         self.tokens = tokens  # An estimate.
+
+
+@contextmanager
+def as_context_overflow(context_length: int, param: str) -> Iterator[None]:
+    """Turn `PromptTooLong` into the error for a client, which blames the field `param`."""
+    try:
+        yield
+    except PromptTooLong as error:
+        raise context_overflow(error.size, (error.tokens, context_length), param) from None
 
 
 def encode_within(texts: list[str], encode: EncodeBatch, max_tokens: int) -> list[Ids]:

@@ -1,0 +1,1 @@
+"""OpenAI's Embeddings API, and vLLM's APIs for reranking and scoring."""
