@@ -11,10 +11,9 @@ from pathlib import Path
 
 from openai import OpenAI
 
-from benchmarks.real_servers import serving
+from benchmarks.real_servers import SERVERS, serving
 from benchmarks.tables import median_and_range, print_heading, print_row
 
-SERVERS = {"callgate": "Callgate", "vllm": "`vllm serve`"}
 # Each column of the table, with the metric and the statistic of guidellm's report that fill it.
 COLUMNS = {
     "Output tokens a second": ("output_tokens_per_second", "mean"),

@@ -7,9 +7,12 @@ import time
 from contextlib import contextmanager
 from urllib.request import urlopen
 
+import psutil
+
 from callgate_deployments.engines.selection import LOCAL_VLLM
 from callgate_deployments.local.ports import free_ports
 
+SERVERS = {"callgate": "Callgate", "vllm": "`vllm serve`"}  # Their names in tables.
 _MODULES = {"callgate": "callgate", "vllm": "vllm.entrypoints.cli.main"}
 _LOADING_TIMEOUT_S = 3600
 
@@ -33,6 +36,13 @@ def serving(program, model, flags):
             yield url
         finally:
             server.terminate()
+
+
+def processes_of(url):
+    """All processes of the server that `serving` started at this URL."""
+    port = url.rpartition(":")[2]
+    [server] = [child for child in psutil.Process().children() if port in child.cmdline()]
+    return [server, *server.children(recursive=True)]
 
 
 def _is_healthy(url):

@@ -3,6 +3,8 @@
 
 # The models to serve. The engine is vllm unless a model says otherwise. For example:
 #   - {model: Qwen/Qwen3-32B, tensor_parallel_size: 2}
+#   - {model: Qwen/Qwen3-8B, adapters: [{name: sql, path: acme/sql-lora}]}
+#   - {model: sentence-transformers/all-MiniLM-L6-v2}
 models: []
 # Names that share requests among models, or fall back on others (docs/routes.md). For example:
 #   - {name: prod, targets: [{model: coder, weight: 90}, {model: coder-next, weight: 10}]}

@@ -96,7 +96,7 @@ def test_bad_lines_are_reported_by_number_and_run_again_once_mended(batch, capsy
     bad = [
         "{oops",
         line("a"),
-        line("c", url="/v1/embeddings"),
+        line("c", url="/v1/moderations"),
         line("d", temperature=9),
         line("e", model="other"),
         "[]",

@@ -15,7 +15,15 @@ from tests.support.samples import write_script
 from tests.support.servers import router
 
 DOCS = ROOT / "docs"
-PAGES_WITH_CONFIGURATIONS = ("serving", "configuration", "migrating", "updates", "routes")
+PAGES_WITH_CONFIGURATIONS = (
+    "serving",
+    "configuration",
+    "migrating",
+    "updates",
+    "routes",
+    "adapters",
+    "embeddings",
+)
 SHOWN_URL = "http://127.0.0.1:8000"
 
 
@@ -78,7 +86,14 @@ def test_the_readmes_extras_exist():
     assert shown <= installable
 
 
-@each_page(README, DOCS / "serving.md", DOCS / "migrating.md", DOCS / "clients.md")
+@each_page(
+    README,
+    DOCS / "serving.md",
+    DOCS / "migrating.md",
+    DOCS / "clients.md",
+    DOCS / "images.md",
+    DOCS / "adapters.md",
+)
 def test_serve_commands_parse(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "callgate.yaml").write_text("models: [{model: a/b}]")

@@ -145,6 +145,24 @@ def test_a_new_version_starts_beside_the_old_if_the_group_has_room(replicas, per
     assert options["max_surge_percent"] == percent
 
 
+def test_adapters_are_names_for_tenants_and_only_the_first_changes_the_engines():
+    def with_adapters(*names, **keys):
+        adapters = [{"name": name, "path": f"org/{name}"} for name in names]
+        tenant = TENANT | {"models": list(names)}
+        return render(**model(adapters=adapters, **keys), tenants=[tenant])
+
+    def engine_arguments(release):
+        return release.applications[application_name("org/m")]["args"]
+
+    one, two, none = with_adapters("a"), with_adapters("b", "c"), with_adapters()
+    [in_catalog] = parse_config(two.args).models
+    assert in_catalog.engine_args == {"enable_lora": True, "max_lora_rank": 64}
+    assert engine_arguments(one) == engine_arguments(two) != engine_arguments(none)
+    assert parse_config(engine_arguments(two)).models[0].version == in_catalog.version
+    kept_on = with_adapters(engine_args={"enable_lora": True})
+    assert engine_arguments(kept_on) == engine_arguments(one)
+
+
 def test_a_tenant_may_list_a_route():
     routes = [{"name": "r", "targets": [{"model": "s", "weight": 0.5}]}, route("s", "org/m")]
     release = render(**model(), routes=routes, tenants=[TENANT | {"models": ["r"]}])

@@ -23,6 +23,8 @@ class TorchImages:
 
     def inputs(self, generation: Generation, pictures: list[Picture]) -> dict[str, Any]:
         """The model's arguments besides the ids, for the prompt up to the end of its last image."""
+        if self._checkpoint.mistral_file:
+            return _mistral_inputs(self._checkpoint.tokenizer, pictures)
         inputs = dict(self._process(generation.image_placeholder, pictures))
         own_ids = inputs.pop("input_ids")[0].tolist()
         inputs.pop("attention_mask", None)
@@ -33,9 +35,8 @@ class TorchImages:
         return inputs
 
     def _process(self, placeholder: tuple[int, ...], pictures: list[Picture]) -> Any:
-        text = self._checkpoint.tokenizer.decode(placeholder) or self._processor.image_token
         return self._processor(
-            text=text * len(pictures),
+            text=self._checkpoint.tokenizer.decode(placeholder) * len(pictures),
             images=pictures,
             add_special_tokens=False,
             return_tensors="pt",
@@ -50,3 +51,16 @@ class TorchImages:
         trust_remote_code = self._checkpoint.config.trust_remote_code
         folder = self._checkpoint.folder
         return AutoProcessor.from_pretrained(folder, trust_remote_code=trust_remote_code)
+
+
+def _mistral_inputs(tokenizer: Any, pictures: list[Picture]) -> dict[str, Any]:
+    """Mistral's tokenizer has chosen each image's tokens, so it must choose its size too."""
+    from mistral_common.protocol.instruct.chunk import ImageChunk
+
+    encode = tokenizer.instruct_tokenizer.image_encoder
+    images = [torch.tensor(encode(ImageChunk(image=picture)).image) for picture in pictures]
+    sizes = torch.tensor([image.shape[1:] for image in images])
+    padded = torch.zeros(len(images), 3, *sizes.amax(0).tolist())
+    for index, (height, width) in enumerate(sizes):
+        padded[index, :, :height, :width] = images[index]
+    return {"pixel_values": padded, "image_sizes": sizes}

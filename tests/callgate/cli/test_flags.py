@@ -32,6 +32,11 @@ def model_of(line):
         ),
         ("a --strict-tools", {"strict_tools": True, "lower_max_tokens": False, "engine_args": {}}),
         ("--lower-max-tokens a", {"model": "a", "strict_tools": False, "lower_max_tokens": True}),
+        ("a --allowed-media-domains b.org c.org", {"allowed_media_domains": ("b.org", "c.org")}),
+        (
+            """a --lora-modules b=c/d '{"name": "e", "path": "f/g", "base_model_name": "a"}'""",
+            {"adapter_names": ("b", "e"), "engine_args": {"enable_lora": True}},
+        ),
         ("a --max-num-seqs 512", {"max_running_requests": 512}),
         (
             "a --enforce-eager --no-enable-lora",

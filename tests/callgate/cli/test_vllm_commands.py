@@ -101,7 +101,6 @@ def test_flags_from_model_cards_are_understood(line, expected):
             "-dp 2 --distributed-executor-backend ray",
             "with data_parallel_size a replica runs on one node",
         ),
-        ("--lora-modules a=b", "--lora-modules is not supported: merge"),
         ("--ssl-keyfile k", "need --ssl-certfile"),
         ("--allowed-origins *.a.example", "is not an origin"),
         ("--config nowhere.yaml", "nowhere.yaml: No such file"),

@@ -10,11 +10,13 @@ from callgate_deployments.channel.protocol import (
     Generate,
     Heartbeat,
     Hello,
+    ReadImage,
     Step,
     TryGrammar,
 )
 from callgate_deployments.engines.interface import EngineInfo
 from callgate_router.core.engine import (
+    Adapter,
     Admitted,
     CacheHit,
     Finished,
@@ -22,24 +24,24 @@ from callgate_router.core.engine import (
     Grammar,
     GrammarVerdict,
     Logprob,
+    Pooled,
     Sampling,
     Started,
     Tokens,
 )
 from callgate_router.core.ids import pack_ids
+from callgate_router.core.images import Image, ImageQuery, ImageTokens
 
 SAMPLING = Sampling(top_k=2, grammar=Grammar("{}", 0.5))
 GENERATION = {
     "id": "a",
     "prompt": b"\x07\x00\x00\x00",
     "sampling": {"top_k": 2, "grammar": {"tag": "{}", "mask_s": 0.5}},
-    "cache_salt": None,
-    "tenant": "",
-    "weight": 1,
-    "affinity": b"",
-    "resumed": 0,
 }
 INFO = {"revision": "abc", "context_length": 9, "slots": 2, "cache_tokens": 0}
+ADAPTER = {"name": "sql", "source": "acme/sql", "revision": "abc"}
+IMAGE = {"id": "i", "data": b"file", "param": "input[0]"}
+QUERY = {"image": IMAGE, "placeholder": [7], "max_pixels": 12, "tenant": "acme", "affinity": b""}
 FAILURE = ["EngineLost", "No.", "prompt", 400, "code"]
 
 
@@ -60,10 +62,21 @@ def step(update, sent):
         (Abort("a"), ["abort", "a"], protocol.decode_order),
         (
             Hello(protocol.PROTOCOL_VERSION, EngineInfo(**INFO)),
-            ["hello", 2, INFO],
+            ["hello", 3, INFO],
             protocol.decode_hello,
         ),
-        (Heartbeat(3), ["heartbeat", 3], protocol.decode_report),
+        (
+            Heartbeat(3, frozenset({Adapter(**ADAPTER)})),
+            ["heartbeat", 3, [ADAPTER]],
+            protocol.decode_report,
+        ),
+        (
+            ReadImage("a", ImageQuery(**QUERY | {"image": Image(**IMAGE), "placeholder": (7,)})),
+            ["read_image", "a", QUERY],
+            protocol.decode_order,
+        ),
+        step(ImageTokens([7, 7], 4, 3), ["image_tokens", [7, 7], 4, 3]),
+        step(Pooled(b"1234"), ["pooled", b"1234"]),
         step(Admitted(), ["admitted"]),
         step(Started("r"), ["started", "r"]),
         step(CacheHit(16), ["cache_hit", 16]),

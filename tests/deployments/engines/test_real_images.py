@@ -1,11 +1,13 @@
 """Images on both real engines, against what transformers computes for the same conversation."""
 
 import json
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import pytest
 import torch
+import transformers
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from callgate import LLM
@@ -15,6 +17,7 @@ from tests.support.pictures import circle, saved, showing, text_part
 from tests.support.samples import WEATHER
 from tests.support.servers import REAL_ENGINES, router_with_weights, text_of
 from tests.support.tenants import access
+from tests.support.tokenizers import MISTRAL_DATA
 
 pytestmark = pytest.mark.slow
 
@@ -172,3 +175,35 @@ def test_smolvlm_gets_the_ids_of_its_processor(engine):
     with router_with_weights(model | {"engine_args": arguments}) as client:
         tokens = client.http.post("/tokenize", json={"messages": showing(*pictures)}).json()
     assert [tokens["tokens"]] == reference_inputs(SMOLVLM, *pictures)["input_ids"].tolist()
+
+
+def save_pixtral(folder, engine):
+    """Random weights: for vLLM in Mistral's own format, where it makes them up itself."""
+    shutil.copy(MISTRAL_DATA / "tekken_240911.json", folder / "tekken.json")
+    layers = {"hidden_size": 128, "intermediate_size": 128, "num_hidden_layers": 1}
+    layers |= {"num_attention_heads": 2}
+    vision = layers | {"image_size": 1024, "patch_size": 16, "num_channels": 3}
+    if engine == "vllm":
+        text = {"dim": 128, "hidden_dim": 128, "n_layers": 1, "n_heads": 2, "n_kv_heads": 2}
+        text |= {"head_dim": 64, "norm_eps": 1e-5, "rope_theta": 1e6, "vocab_size": 131072}
+        vision |= {"rope_theta": 1e4, "image_token_id": 10}
+        (folder / "params.json").write_text(json.dumps(text | {"vision_encoder": vision}))
+        return {"load_format": "dummy", "config_format": "mistral"}
+    config = transformers.Mistral3Config(
+        text_config=layers | {"vocab_size": 131072, "num_key_value_heads": 2},
+        vision_config=vision,
+        spatial_merge_size=1,
+    )
+    transformers.Mistral3ForConditionalGeneration(config).save_pretrained(folder)
+    return {}
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("engine", REAL_ENGINES)
+def test_an_engine_takes_the_tokens_that_mistrals_tokenizer_gives_an_image(engine, tmp_path):
+    arguments = SMALL_AND_QUICK | {"max_model_len": 2048} | save_pixtral(tmp_path, engine)
+    with LLM(tmp_path, engine=engine, engine_args=arguments) as llm:
+        text_tokens = llm.chat(showing(), **GREEDY)["usage"]["prompt_tokens"]
+        for _ in range(2):  # The second time from the caches.
+            usage = llm.chat(showing(circle("red"), circle("red", (20, 40))), **GREEDY)["usage"]
+            assert usage["prompt_tokens"] - text_tokens == (10 + 1) * 8 + (2 + 1) * 3

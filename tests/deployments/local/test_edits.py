@@ -5,13 +5,17 @@ The tests of the replay engine share one cluster and run in order.
 
 import json
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import httpx
 import pytest
 
 from callgate.cli import main
-from tests.support.models import SMALL
+from tests.support.adapters import write_adapter
+from tests.support.models import SMALL, TINY_VISION
+from tests.support.pictures import circle, showing
 from tests.support.rollout import (
     ask,
     listed,
@@ -25,7 +29,7 @@ from tests.support.rollout import (
     wait_on_every_router,
 )
 from tests.support.samples import user, write_script
-from tests.support.servers import cluster, needs_vllm, text_of, wait_for
+from tests.support.servers import cluster, needs_vllm, samples, text_of, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -162,6 +166,56 @@ def test_a_target_without_a_replica_falls_back_and_gets_one(server, folder):
     assert ask(server, "r")[0] == "new"
     wait_for(lambda: status(server)["models"]["cold"]["states"] == {"RUNNING": 1})
     wait_on_every_router(lambda: ask(server, "r")[0] == "cold")
+
+
+def test_adapters_come_and_go_and_only_the_first_restarts_the_engines(server, folder, capsys):
+    def apply(*names):
+        adapters = [{"name": name, "path": f"./{name}"} for name in names]
+        server.apply([replaying(folder, "new", "two") | {"adapters": adapters}])
+
+    for name in ("sql", "poems"):
+        write_adapter(folder / name)
+    without_adapters = replicas_of(server, "new")
+    apply("sql")
+    wait_on_every_router(lambda: listed(server) == {"new", "sql"})
+    wait_for(lambda: not replicas_of(server, "new") & without_adapters)
+    replicas = replicas_of(server, "new")
+    apply("poems", "missing")
+    wait_on_every_router(lambda: listed(server) == {"new", "poems"})
+    assert ask(server, "poems")[1].startswith("two")
+    assert server.chat(user("Hi"), model="sql").status_code == 404
+    assert main(["status", server.url]) == 1
+    assert "the adapter missing cannot be loaded: there is no folder" in capsys.readouterr().err
+    apply()
+    wait_on_every_router(lambda: listed(server) == {"new"})
+    assert replicas_of(server, "new") == replicas
+
+
+@needs_vllm
+@pytest.mark.thorough
+def test_an_adapter_is_replaced_on_vllm_and_its_requests_stay_with_one_replica(tmp_path):
+    def with_adapter(path):
+        arguments = {"enforce_eager": True, "max_model_len": 256, "skip_mm_profiling": True}
+        model = {"name": "old", "model": TINY_VISION, "engine": "vllm", "replicas": 2}
+        adapters = [{"name": "tuned", "path": path}]
+        return [model | {"engine_args": arguments | {"dtype": "bfloat16"}, "adapters": adapters}]
+
+    for seed in (0, 1):
+        write_adapter(tmp_path / f"v{seed}", seed)
+    with editable_cluster(tmp_path, with_adapter("v0")) as server:
+        wait_for(lambda: len(replicas_of(server, "old")) == 2, 300)
+        replicas = replicas_of(server, "old")
+        _, first = ask(server, "tuned")
+        time.sleep(2)  # The other router hears of it with the replica's next heartbeat.
+        for conversation in range(12):
+            ask(server, "tuned", conversation)
+        pages = [httpx.get(f"http://127.0.0.1:{port}/metrics").text for port in range(9400, 9404)]
+        assert sorted(samples("".join(pages), "callgate_engine_loaded_adapters")) == [0, 1]
+
+        server.apply(with_adapter("v1"), prod(old=100))
+        wait_on_every_router(lambda: ask(server, "tuned")[1] != first)
+        assert server.choice(showing(circle("red")), model="tuned", max_tokens=2)["message"]
+        assert replicas_of(server, "old") == replicas
 
 
 @needs_vllm

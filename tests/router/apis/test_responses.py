@@ -192,7 +192,7 @@ def test_a_conversation_has_the_prompt_that_it_has_in_chat(watched):
         {
             "role": "tool",
             "tool_call_id": "a",
-            "content": "1\n[input_image omitted: the model reads only text]",
+            "content": "1\n[image omitted: the model reads only text]",
         },
         {"role": "tool", "tool_call_id": "b", "content": "#hello"},
     ]

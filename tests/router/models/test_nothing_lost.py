@@ -125,7 +125,7 @@ def test_a_thinking_part_is_the_assistants_reasoning(thinking):
     parts = [{"type": "thinking", "thinking": thinking}, {"type": "text", "text": "Yes."}]
     [turn] = conversation([{"role": "assistant", "content": parts}]).turns
     assert (turn.reasoning, turn.content) == ("Hm.", "Yes.")
-    with pytest.raises(RequestError, match="Only text is supported"):
+    with pytest.raises(RequestError, match="Only text and images"):
         conversation(user(parts))
 
 

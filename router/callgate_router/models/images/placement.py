@@ -9,7 +9,7 @@ from callgate_router.core.images import invalid_image
 from callgate_router.core.request import Conversation, ImagePart, Turn
 from callgate_router.models.images.vision import Vision
 from callgate_router.models.prompts.history import sort_tool_results
-from callgate_router.models.prompts.image_marks import IMAGE_MARK
+from callgate_router.models.prompts.image_marks import AROUND_PLACEHOLDER, IMAGE_MARK
 from callgate_router.models.prompts.results import turns_before_misplaced_results
 
 _OMITTED = "[image omitted: the model reads only text]"
@@ -48,6 +48,18 @@ def with_marks(conversation: Conversation, vision: Vision) -> tuple[Conversation
         message = f"The request has {len(images)} images, and the limit is {vision.max_images}."
         raise too_large(message, images[vision.max_images].param)
     return replace(conversation, turns=[_with_marks(turn) for turn in turns]), images
+
+
+def with_placeholders_as_text(marked: Conversation, placeholder: str) -> Conversation:
+    """Write a placeholder in the place of each mark, so that the template gets only plain text.
+
+    Some templates take one message for plain text, as Llama 4's does the one that has the tools.
+    """
+    written = AROUND_PLACEHOLDER + placeholder + AROUND_PLACEHOLDER
+    turns = [
+        replace(turn, content=turn.content.replace(IMAGE_MARK, written)) for turn in marked.turns
+    ]
+    return replace(marked, turns=turns)
 
 
 def _newest_user_turn(conversation: Conversation) -> list[Turn]:

@@ -18,7 +18,7 @@ from callgate_router.core.images import (
 )
 from callgate_router.core.request import Conversation, ImagePart
 from callgate_router.core.threads import InThread
-from callgate_router.models.images.placement import with_marks
+from callgate_router.models.images.placement import with_marks, with_placeholders_as_text
 from callgate_router.models.images.sources import load_images
 from callgate_router.models.images.vision import Vision, find_placeholders
 from callgate_router.models.model import Model
@@ -34,7 +34,7 @@ class EncodedPrompt(NamedTuple):
     image_placeholder: tuple[int, ...] = ()
 
 
-class _Layout(NamedTuple):
+class Layout(NamedTuple):
     """A prompt that still has placeholders, with the start and the image of each."""
 
     ids: Ids
@@ -62,7 +62,7 @@ class ImagePrompts:
         in_thread: InThread,
     ) -> EncodedPrompt:
         """It raises `PromptTooLong` at the first image that takes the prompt past `max_tokens`."""
-        layout = await in_thread(partial(self._lay_out, conversation, salt, max_tokens))
+        layout = await in_thread(partial(self.lay_out, conversation, salt, max_tokens))
         domains = self._model.config.allowed_media_domains
         images = await load_images(layout.parts, domains, salt, in_thread)
         replica_key = await in_thread(partial(affinity, conversation, layout.ids, salt))
@@ -86,14 +86,18 @@ class ImagePrompts:
         ids += layout.ids[copied_up_to:]
         return EncodedPrompt(ids, tuple(placed), self._placeholder_for_engines)
 
-    def _lay_out(self, conversation: Conversation, salt: str | None, max_tokens: int) -> _Layout:
+    def lay_out(self, conversation: Conversation, salt: str | None, max_tokens: int) -> Layout:
+        """Build the prompt with a placeholder for each image. This runs in a thread."""
         marked, parts = with_marks(conversation, self._vision)
-        ids = self._model.encode(marked, salt, max_tokens)
-        starts = find_placeholders(ids.tolist(), self._vision.placeholder)
-        if len(starts) != len(parts):
-            message = f"The prompt has places for {len(starts)} images, and there are {len(parts)}."
-            raise RequestError(message, "messages")
-        return _Layout(ids, starts, parts)
+        placeholder = self._vision.placeholder
+        as_text = with_placeholders_as_text(marked, self._model.tokenizer.decode(placeholder))
+        for form in (marked, as_text):
+            ids = self._model.encode(form, salt, max_tokens)
+            starts = find_placeholders(ids.tolist(), placeholder)
+            if len(starts) == len(parts):
+                return Layout(ids, starts, parts)
+        message = f"The prompt has places for {len(starts)} images, and there are {len(parts)}."
+        raise RequestError(message, "messages")
 
     async def _tokens_of(
         self, image: Image, max_pixels: int, tenant: str, replica_key: bytes

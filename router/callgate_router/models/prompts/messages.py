@@ -16,7 +16,11 @@ from callgate_router.core.request import Turn
 from callgate_router.models.prompts import history, results
 from callgate_router.models.prompts.arguments import decode_arguments
 from callgate_router.models.prompts.escaping import ControlTokenEscaper
-from callgate_router.models.prompts.image_marks import IMAGE_MARK, split_at_images
+from callgate_router.models.prompts.image_marks import (
+    IMAGE_MARK,
+    escape_but_placeholders,
+    split_at_images,
+)
 
 
 class MessageWriter:
@@ -100,7 +104,8 @@ class MessageWriter:
             parts = split_at_images(turn.content, self._text_part, self._image_part)
             message = {"role": turn.role, "content": parts}
         else:
-            message = self._conventions.message(turn.role, escaper.escape(turn.content))
+            content = escape_but_placeholders(turn.content, escaper.escape)
+            message = self._conventions.message(turn.role, content)
         if turn.call_id is not None:
             message["tool_call_id"] = escaper.escape(turn.call_id)
         if turn.name is not None:

@@ -22,6 +22,7 @@ from callgate_parsers.derive.efforts import nearest_effort
 from callgate_router.core.errors import RequestError, unsupported
 from callgate_router.core.ids import Ids, join_ids, pack_ids
 from callgate_router.core.request import Conversation, Thinking
+from callgate_router.models.prompts.image_marks import IMAGE_MARK
 from callgate_router.models.prompts.mistral_messages import MistralMessageWriter
 from callgate_router.models.tokenizers.cache import IdCache
 from callgate_router.models.tokenizers.mistral import MistralTokenizer
@@ -82,6 +83,9 @@ class MistralPromptBuilder:
             raise unsupported("tools", tokenizer_name)
         if "documents" in conversation.template_arguments:
             raise unsupported("documents", tokenizer_name)
+        sees = self._tokenizer.instruct_tokenizer.image_encoder
+        if not sees and any(IMAGE_MARK in turn.content for turn in conversation.turns):
+            raise unsupported("image_url", tokenizer_name)
 
     def _effort(self, thinking: Thinking | None) -> str | None:
         """Return the nearest reasoning effort that the model knows, if it knows any."""
@@ -131,18 +135,14 @@ class MistralPromptBuilder:
         instruct.tokenizer.encode = encode_as_placeholder
         # mistral-common would decode its own result, for debugging.
         instruct.decode = lambda *arguments, **options: ""
-        instruct.image_encoder = self._encode_image_as_placeholder
+        if encoder := instruct.image_encoder:
+            # One token keeps an image's place until an engine has found its size.
+            placeholder = ImageEncoding(tokens=[encoder.image_token], image=numpy.empty(0))
+            instruct.image_encoder = lambda chunk: placeholder
         if self._tokenizer.version < _TEXT_BESIDE_CALLS_VERSION:
             original = instruct.encode_assistant_message
             instruct.encode_assistant_message = partial(self._encode_text_then_calls, original)
         return instruct.encode_instruct(request).tokens, texts
-
-    def _encode_image_as_placeholder(self, _chunk: object) -> ImageEncoding:
-        """One token keeps the image's place until an engine has found its size."""
-        encoder = self._tokenizer.instruct_tokenizer.image_encoder
-        if not encoder:
-            raise ValueError("it has no tokens for images")
-        return ImageEncoding(tokens=[encoder.image_token], image=numpy.empty(0))
 
     def _encode_text_then_calls(
         self, encode: Any, message: AssistantMessage, is_before_last_user_message: bool
