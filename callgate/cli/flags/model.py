@@ -128,6 +128,7 @@ def add_engine_flags(add: Callable[..., Any]) -> None:
         metavar="NAME=PATH",
         help="LoRA adapters, each from a folder or the hub",
     )
+    add("--adapter-dir", metavar="DIR", help="where replicas keep their copies of adapters")
     add(
         "--max-running-requests",
         type=int,

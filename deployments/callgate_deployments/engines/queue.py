@@ -46,7 +46,7 @@ class QueuedEngine:
         self._engine = engine
         self._config = config
         self._grammar_trials = GrammarTrials(config)
-        self._image_reader = ImageReader(engine)
+        self._image_reader = ImageReader(engine, config)
         self._mask_time = MaskTime(config)
         self._last_progress = time.monotonic()
         self._is_stalled = False

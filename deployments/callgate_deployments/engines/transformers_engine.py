@@ -1,6 +1,7 @@
 """The engine that runs a real model on the CPU, with `transformers`."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -46,6 +47,7 @@ class TransformersEngine:
         self.info = info_from_checkpoint(checkpoint)
         self.kv_cache_usage = 0.0
         self._images = TorchImages(checkpoint)
+        self._image_turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._network: Any = _network_class(checkpoint).from_pretrained(
             config.model,
             revision=config.revision,
@@ -81,8 +83,10 @@ class TransformersEngine:
         if self._pooler:
             emit(await self._in_thread(partial(self._pooler.pool, generation)))
             return
-        pictures = [await decode_image(each.image, generation.tenant) for each in generation.images]
-        steps = self._steps(generation, pictures)
+        sequence = _Sequence(self._network)
+        if generation.images:
+            await self._read_images(generation, sequence)
+        steps = self._steps(generation, sequence)
         while True:
             output = await self._in_thread(partial(next, steps))
             if output:
@@ -102,11 +106,24 @@ class TransformersEngine:
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
 
+    async def _read_images(self, generation: Generation, sequence: "_Sequence") -> None:
+        """Read the prompt up to the end of its last image, since positions may depend on them all.
+
+        A tenant's generations take turns at this, as their pixels can take a gigabyte each.
+        """
+        tenant = generation.tenant
+        ids = generation.prompt[: generation.images[-1].end].tolist()
+        async with self._image_turns[tenant]:
+            pictures = [await decode_image(each.image, tenant) for each in generation.images]
+            await self._in_thread(
+                lambda: sequence.read(ids, self._images.inputs(generation, pictures))
+            )
+
     async def _in_thread(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)
 
     @torch.inference_mode()
-    def _steps(self, generation: Generation, pictures: list[Picture]) -> Iterator[Output | None]:
+    def _steps(self, generation: Generation, sequence: "_Sequence") -> Iterator[Output | None]:
         """Run one forward pass for each item. It is None while the prompt is being read."""
         sampling = generation.sampling
         sampler = Sampler(generation)
@@ -115,17 +132,15 @@ class TransformersEngine:
         if sampling.grammar:
             compiled = self._grammars.compile(sampling.grammar)
             matcher = GrammarMatcher(compiled, sampling.stop_token_ids)
-        unread = generation.prompt.tolist()
-        sequence = _Sequence(self._network)
+        unread = generation.prompt[sequence.length :].tolist()
         while True:
-            # All images are read in the first pass, as some models' positions depend on them all.
-            count = generation.images[-1].end if pictures else _PREFILL_TOKENS
-            image_inputs = self._images.inputs(generation, pictures) if pictures else {}
-            logits = sequence.read(unread[:count], image_inputs)
-            unread, pictures = unread[count:], []
+            if unread:
+                sequence.read(unread[:_PREFILL_TOKENS])
+                unread = unread[_PREFILL_TOKENS:]
             if unread:
                 yield None
                 continue
+            logits = sequence.logits
             token = sampler.choose(matcher.restrict(logits) if matcher else logits)
             if matcher:
                 matcher.accept(token)
@@ -143,13 +158,15 @@ class _Sequence:
     """What the network keeps of one generation between two passes."""
 
     def __init__(self, network: Any) -> None:
+        self.length = 0
+        self.logits = torch.empty(0)  # Of the token that comes next.
         self._network = network
         self._cache = None
         # Qwen's vision models keep this shift of positions on the network, which generations share.
         self._rope_deltas = None
 
-    def read(self, ids: list[int], image_inputs: dict[str, Any]) -> torch.Tensor:
-        """Return the logits of the token that follows these."""
+    @torch.inference_mode()
+    def read(self, ids: list[int], image_inputs: dict[str, Any] | None = None) -> None:
         base = self._network.base_model
         if hasattr(base, "rope_deltas"):
             base.rope_deltas = self._rope_deltas
@@ -158,12 +175,12 @@ class _Sequence:
             past_key_values=self._cache,
             use_cache=True,
             logits_to_keep=1,
-            **image_inputs,
+            **(image_inputs or {}),
         )
         self._cache = result.past_key_values
         self._rope_deltas = getattr(base, "rope_deltas", None)
-        logits: torch.Tensor = result.logits[0, -1].float()
-        return logits
+        self.length += len(ids)
+        self.logits = result.logits[0, -1].float()
 
 
 def _network_class(checkpoint: Checkpoint) -> Any:
@@ -173,7 +190,8 @@ def _network_class(checkpoint: Checkpoint) -> Any:
         return transformers.AutoModel
     if checkpoint.task == "score":
         return transformers.AutoModelForSequenceClassification
-    # A model with code of its own may be known only as a causal one, although it sees.
-    if checkpoint.has_vision and checkpoint.model_type in transformers.CONFIG_MAPPING:
+    # Some models that see, such as those with code of their own, are known only as causal ones.
+    with_images = transformers.models.auto.modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
+    if checkpoint.has_vision and checkpoint.model_type in with_images:
         return transformers.AutoModelForImageTextToText
     return transformers.AutoModelForCausalLM

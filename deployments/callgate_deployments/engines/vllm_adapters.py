@@ -46,7 +46,9 @@ class VllmAdapters:
         self._checkpoint = checkpoint
         self._entries: dict[Adapter, _Entry] = {}  # The one that was used last comes last.
         self._failures: dict[Adapter, tuple[float, str]] = {}  # The time and the cause.
-        self._folder = TemporaryDirectory(prefix="callgate-adapters-")
+        self._folder = TemporaryDirectory(
+            prefix="callgate-adapters-", dir=checkpoint.config.adapter_dir
+        )
         self._ids = count(1)  # vLLM knows an adapter by its id alone, so none is used twice.
 
     @asynccontextmanager

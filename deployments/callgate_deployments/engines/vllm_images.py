@@ -5,7 +5,9 @@ their hashes. Callgate has an image processed before its generation is queued, t
 So the features are kept here until a generation takes them to the engine.
 """
 
-from collections.abc import Sequence
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -26,6 +28,7 @@ class VllmImages:
 
     def __init__(self, llm: Any) -> None:
         self._llm = llm
+        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._hash_by_id = LRUCache[str, str](_MAX_KNOWN_HASHES)  # vLLM's hash of each image.
         self._unsent_features = LRUCache[str, Any](_MAX_UNSENT_BYTES, vllm_internals.feature_bytes)
 
@@ -39,24 +42,29 @@ class VllmImages:
 
     async def prompt(self, generation: Generation) -> Any:
         """The prompt for `AsyncLLM.generate`, which must be given it at once."""
-        images = [placed.image for placed in generation.images]
-        ids = _with_placeholders(generation)
-        tenant, salt = generation.tenant, generation.cache_salt
-        pictures = [
-            None if self._is_processed(image) else await decode_image(image, tenant)
-            for image in images
-        ]
-        try:
-            prompt = await self._render(ids, images, pictures, salt=salt)
-        except ValueError:  # One has left vLLM's cache in the meantime.
-            pictures = [await decode_image(image, tenant) for image in images]
-            prompt = await self._render(ids, images, pictures, salt=salt)
+        # A tenant's generations take turns, as their pixels can take a gigabyte each.
+        async with self._turns[generation.tenant]:
+            try:
+                prompt = await self._render_generation(generation, self._is_processed)
+            except ValueError:  # One has left vLLM's cache in the meantime.
+                prompt = await self._render_generation(generation, lambda image: False)
         features = vllm_internals.image_features(prompt)
-        for index, image in enumerate(images):
-            unsent = self._unsent_features.pop(image.id, None)
+        for index, placed in enumerate(generation.images):
+            unsent = self._unsent_features.pop(placed.image.id, None)
             if features[index] is None:
                 features[index] = unsent
         return prompt
+
+    async def _render_generation(
+        self, generation: Generation, needs_no_pixels: Callable[[Image], bool]
+    ) -> Any:
+        images = [placed.image for placed in generation.images]
+        pictures = [
+            None if needs_no_pixels(image) else await decode_image(image, generation.tenant)
+            for image in images
+        ]
+        ids = _with_placeholders(generation)
+        return await self._render(ids, images, pictures, salt=generation.cache_salt)
 
     def _is_processed(self, image: Image) -> bool:
         hash = self._hash_by_id.get(image.id)

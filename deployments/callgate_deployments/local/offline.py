@@ -22,6 +22,7 @@ from callgate_router.service.router import Router
 
 T = TypeVar("T")
 _NO_TIMEOUT_S = 1e9
+_ANY_NUMBER = 10**9
 _QUIET_VLLM = {"VLLM_NO_USAGE_STATS": "1", "VLLM_LOGGING_LEVEL": "WARNING"}
 # The transformers engine does not batch, so more requests at once would only all end later.
 _TRANSFORMERS_CAPACITY = 2
@@ -96,7 +97,8 @@ def _for_this_process(config: ModelConfig) -> ModelConfig:
     """The configuration with its engine and commit chosen, and with no GPUs for Ray to reserve."""
     has_gpus = not config.engine and _has_gpus()
     config = pin_revisions(with_room_for_adapters(choose_engine(config, has_gpus)))
-    return config.model_copy(update={"gpus_per_worker": 0, "queue_timeout_s": _NO_TIMEOUT_S})
+    queue = {"queue_timeout_s": _NO_TIMEOUT_S, "max_waiting_requests": _ANY_NUMBER}
+    return config.model_copy(update={"gpus_per_worker": 0} | queue)
 
 
 def _has_gpus() -> bool:

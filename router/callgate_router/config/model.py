@@ -93,6 +93,7 @@ class ModelConfig(Section):
     engine: EngineName | None = None
     engine_args: dict[str, Any] = Field(default_factory=dict)
     env_vars: dict[_EnvName, _EnvValue] = Field(default_factory=dict)
+    adapter_dir: str | None = None  # Where replicas keep their copies. None: a temporary folder.
     replay: FileOrText | None = None  # The script that the replay engine plays.
     replay_step_ms: float = Field(default=20, ge=0)
 

@@ -177,7 +177,12 @@ def check_context(
     raise context_overflow(size, overflow=(prompt_tokens, context_length), param=param)
 
 
-def context_overflow(size: str, overflow: tuple[int, int], param: str) -> RequestError:
+def context_overflow(
+    size: str,
+    overflow: tuple[int, int],
+    param: str,
+    advice: str = "shorten the prompt or the completion",
+) -> RequestError:
     """The error for a prompt that has this `size`, in words. See `RequestError.overflow`.
 
     Agents look for this wording and this code, and then shorten their history.
@@ -185,7 +190,7 @@ def context_overflow(size: str, overflow: tuple[int, int], param: str) -> Reques
     _, context_length = overflow
     error = RequestError(
         f"This model's maximum context length is {context_length} tokens. "
-        f"However, your prompt has {size}. Please shorten the prompt or the completion.",
+        f"However, your prompt has {size}. Please {advice}.",
         param,
         code="context_length_exceeded",
     )

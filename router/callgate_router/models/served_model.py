@@ -7,6 +7,7 @@ from callgate_router.core.engine import Adapter, Engine
 from callgate_router.models.constraints.grammar_cache import GrammarCache
 from callgate_router.models.images.prompts import ImagePrompts
 from callgate_router.models.model import Model
+from callgate_router.models.pooling.window import InputWindow
 
 
 class ModelVersion:
@@ -21,6 +22,7 @@ class ModelVersion:
         self.engine = engine
         self.grammars = GrammarCache(engine)
         self.image_prompts = ImagePrompts(model, model.vision, engine) if model.vision else None
+        self.input_window = InputWindow(model.config) if model.pooler else None
         self.adapter: Adapter | None = None
 
     def with_adapter(self, name: str) -> Self:

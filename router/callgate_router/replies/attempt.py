@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Coroutine
+from contextlib import nullcontext
 from functools import partial
 
 from callgate_router.accounting.request_accounting import RequestAccounting
@@ -21,9 +22,6 @@ Listener = Callable[[int, list[ReplyEvent]], None]
 """Takes the index of a choice, and the events of one of its steps."""
 
 _LABELLING_CPU_S = 0.25  # For checking all of a reply's calls, only to label a metric.
-# How many inputs of one request for embeddings or scores are with the engines at once. All of them
-# would fill the tenant's queue after two requests.
-_MAX_SENT_INPUTS = 512
 
 _running_tasks: set[asyncio.Task[None]] = set()  # The event loop holds tasks only weakly.
 
@@ -70,9 +68,10 @@ class Attempt:
         await self._accounting.prompt_is_ready(self.usage.prompt_tokens)
         self._unfinished = len(choices)
         self._unadmitted = set(range(len(choices)))
-        turns = asyncio.Semaphore(self._max_sent_choices)
+        if window := self._version.input_window:
+            window.check_room(self._accounting.tenant.name, len(choices))
         for index, generation in enumerate(self._generations):
-            self._tasks[index] = _start_task(self._generate(index, generation, turns))
+            self._tasks[index] = _start_task(self._generate(index, generation))
         while self._unadmitted:
             await self._wait()
 
@@ -132,19 +131,10 @@ class Attempt:
             for choice in finished:
                 self._accounting.count_calls(choice.call_outcomes)
 
-    @property
-    def _max_sent_choices(self) -> int:
-        """A stream begins only once all of its choices are admitted, so those cannot take turns."""
-        model = self._version.model
-        if model.task == "generate":
-            return len(self.choices)
-        return max(1, min(_MAX_SENT_INPUTS, model.config.max_waiting_requests))
-
-    async def _generate(
-        self, index: int, generation: RetriedGeneration, turns: asyncio.Semaphore
-    ) -> None:
+    async def _generate(self, index: int, generation: RetriedGeneration) -> None:
+        window = self._version.input_window
         try:
-            async with turns:
+            async with window.place(self._accounting.tenant.name) if window else nullcontext():
                 await generation.run(
                     engine=self._version.engine,
                     config=self._version.model.config,

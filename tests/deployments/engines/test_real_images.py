@@ -201,6 +201,8 @@ def save_pixtral(folder, engine):
 @pytest.mark.thorough
 @pytest.mark.parametrize("engine", REAL_ENGINES)
 def test_an_engine_takes_the_tokens_that_mistrals_tokenizer_gives_an_image(engine, tmp_path):
+    if engine == "vllm":
+        pytest.importorskip("torchvision", reason="vLLM's Pixtral needs torchvision")
     arguments = SMALL_AND_QUICK | {"max_model_len": 2048} | save_pixtral(tmp_path, engine)
     with LLM(tmp_path, engine=engine, engine_args=arguments) as llm:
         text_tokens = llm.chat(showing(), **GREEDY)["usage"]["prompt_tokens"]

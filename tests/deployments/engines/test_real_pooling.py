@@ -1,13 +1,14 @@
 """Embeddings and scores on both real engines, against what transformers computes."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import pytest
 import torch
 from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 
-from callgate import LLM
+from callgate import LLM, ConfigError
 from tests.support.models import EMBEDDER, RERANKER
 from tests.support.samples import user
 from tests.support.servers import REAL_ENGINES, router_with_weights
@@ -76,14 +77,16 @@ def test_token_ids_are_taken_as_they_are(server):
 @pytest.mark.parametrize(("asked", "tokens"), [(-1, 256), (10, 10)])
 def test_a_long_text_is_cut_if_asked(server, asked, tokens):
     expected = reference_embedding(LONG, truncation=True, max_length=tokens)
-    assert embed(server, LONG, truncate_prompt_tokens=asked) == [expected]
+    texts = [LONG, " " * 9000 + LONG * 30]
+    assert embed(server, texts, truncate_prompt_tokens=asked) == [expected] * 2
 
 
 def test_more_inputs_than_the_queue_holds_come_back_in_order(server):
-    texts = [f"number {number}" for number in range(60)]
-    vectors = embed(server, texts)
-    assert len(vectors) == 60
-    assert vectors[::20] == [*map(reference_embedding, texts[::20])]
+    texts = [f"number {number}" for number in range(30)]
+    with ThreadPoolExecutor(3) as pool:
+        for vectors in pool.map(embed, [server] * 3, [texts] * 3):
+            assert len(vectors) == 30
+            assert vectors[::10] == [*map(reference_embedding, texts[::10])]
 
 
 def test_a_lost_engines_inputs_run_again_and_count_once(server):
@@ -171,3 +174,12 @@ def test_a_matryoshka_model_with_a_dense_layer_is_cut_and_then_normalised(tmp_pa
     first_state = network(**tokenizer(TEXTS[0], return_tensors="pt")).last_hidden_state[0, 0]
     expected = torch.nn.functional.normalize((weight @ first_state)[:4], dim=0)
     assert item["embedding"] == pytest.approx(expected.tolist(), abs=1e-4)
+
+
+def test_a_classifier_with_the_default_of_two_labels_is_refused(tmp_path):
+    tokenizer, network = reference(RERANKER, AutoModelForSequenceClassification)
+    tokenizer.save_pretrained(tmp_path)
+    settings = {key: value for key, value in network.config.to_dict().items() if "label" not in key}
+    (tmp_path / "config.json").write_text(json.dumps(settings))
+    with pytest.raises(ConfigError, match="a classifier with 2 labels"):
+        LLM(tmp_path)

@@ -7,7 +7,7 @@ import json
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import httpx
 import pytest
@@ -209,8 +209,12 @@ def test_an_adapter_is_replaced_on_vllm_and_its_requests_stay_with_one_replica(t
         time.sleep(2)  # The other router hears of it with the replica's next heartbeat.
         for conversation in range(12):
             ask(server, "tuned", conversation)
-        pages = [httpx.get(f"http://127.0.0.1:{port}/metrics").text for port in range(9400, 9404)]
-        assert sorted(samples("".join(pages), "callgate_engine_loaded_adapters")) == [0, 1]
+        loaded = []
+        for port in range(9400, 9410):
+            with suppress(httpx.ConnectError):
+                page = httpx.get(f"http://127.0.0.1:{port}/metrics").text
+                loaded += samples(page, "callgate_engine_loaded_adapters", model="old")
+        assert sorted(loaded) == [0, 1]
 
         server.apply(with_adapter("v1"), prod(old=100))
         wait_on_every_router(lambda: ask(server, "tuned")[1] != first)

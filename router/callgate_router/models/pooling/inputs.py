@@ -46,11 +46,18 @@ class InputEncoder:
             if (tokens := len(encoded.ids)) > self._limit:
                 raise PromptTooLong(f"{tokens} tokens", tokens)
         except PromptTooLong as error:
-            size = f"{error.size} in `{param}`, and `truncate_prompt_tokens` does not cut them"
-            raise context_overflow(size, (error.tokens, self._context_length), param) from None
+            raise self._too_long(error, param) from None
         if not encoded.ids:
             raise RequestError(f"`{param}` is empty.", param)
         return encoded
+
+    def _too_long(self, cause: PromptTooLong, param: str) -> RequestError:
+        return context_overflow(
+            size=f"{cause.size} in `{param}`",
+            overflow=(cause.tokens, self._context_length),
+            param=param,
+            advice="shorten it, or set `truncate_prompt_tokens`",
+        )
 
     def _encode_single(self, prompt: RawPrompt, param: str) -> Ids:
         if not isinstance(prompt.content, str):
@@ -95,14 +102,14 @@ class InputEncoder:
         assert self._model.pooler
         enough = self._context_length + _SPARE_TOKENS
         characters = _CHARACTERS_PER_TOKEN * enough
-        candidates = [text]
-        if self._options.truncate_to and len(text) > characters:
-            end = text[-characters:] if self._options.truncate_left else text[:characters]
-            candidates.insert(0, end)
-        for candidate in candidates:
-            content = candidate.lower() if self._model.pooler.lowers_case else candidate
+        max_tokens = _CHARACTERS_PER_TOKEN * characters
+        while True:
+            part = text
+            if self._options.truncate_to:
+                part = text[-characters:] if self._options.truncate_left else text[:characters]
+            content = part.lower() if self._model.pooler.lowers_case else part
             prompt = RawPrompt(content, add_special_tokens=False)
-            ids = self._model.encode(prompt, max_tokens=4 * characters)
-            if len(ids) >= enough:
-                break
-        return ids
+            ids = self._model.encode(prompt, max_tokens=max_tokens)
+            if len(part) == len(text) or len(ids) >= enough:
+                return ids
+            characters *= 2

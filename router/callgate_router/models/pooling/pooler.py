@@ -72,7 +72,9 @@ def _mode(pooling: dict[str, Any]) -> str | None:
 
 def _check_scorer(checkpoint: Checkpoint) -> None:
     config, settings = checkpoint.config, checkpoint.model_settings
-    labels = settings.get("num_labels") or len(settings.get("id2label", ()))
+    # transformers leaves out its default of two. vLLM's conversion of a language model gives one.
+    default = 1 if "classifier_from_token" in settings else 2
+    labels = settings.get("num_labels") or len(settings.get("id2label", ())) or default
     if labels > 1:
         raise ConfigError(
             f"{config.model} is a classifier with {labels} labels. "
