@@ -4,6 +4,7 @@ Callgate and `vllm serve` both run real vLLM, and take turns. Other flags go to 
 """
 
 import argparse
+import os
 import random
 import time
 from contextlib import ExitStack
@@ -36,6 +37,7 @@ def main():
     parser.add_argument("--model", default=EMBEDDER)
     parser.add_argument("--runs", type=int, default=5)
     options, flags = parser.parse_known_args()
+    os.environ["VLLM_MAX_COMPLETION_PROMPTS"] = str(INPUTS)  # `vllm serve` takes only 1,024.
 
     rates = {program: [] for program in SERVERS}
     with ExitStack() as stack:
