@@ -144,7 +144,7 @@ def test_a_configuration_is_checked_and_nothing_is_started_or_written(
             "be served",
         ),
         ({"tensor_parallel_size": 5}, 2, "does not divide the model's 12 attention heads"),
-        ({"engine_args": {"runner": "pooling"}}, 2, "serves only generation"),
+        ({"engine_args": {"runner": "pooling"}}, 0, "Its task is to embed"),
     ],
 )
 def test_vllm_judges_the_checkpoint_and_its_arguments(tmp_path, capsys, keys, status, line):
