@@ -149,6 +149,11 @@ class Cursor:
     def has_slip_since(self, offset: int) -> bool:
         return bool(self._slips) and self._slips[-1].offset >= offset
 
+    def first_slip_since(self, offset: int) -> int:
+        """Return the place of the first slip from an offset on, or that offset if there is none."""
+        recent = takewhile(lambda slip: slip.offset >= offset, reversed(self._slips))
+        return min((slip.offset for slip in recent), default=offset)
+
     def has_guess_since(self, offset: int) -> bool:
         recent = takewhile(lambda slip: slip.offset >= offset, reversed(self._slips))
         return any(slip.is_guess for slip in recent)

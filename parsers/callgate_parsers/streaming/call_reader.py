@@ -133,7 +133,7 @@ class CallReader:
                 continue
             if outcome in CALL_WENT_OUT:
                 if run_start.is_near_miss:
-                    calls.note_slip_around_last_call()
+                    calls.note_slip_before_last_call()
                 return (yield from self._read_rest_of_run(run_start, events, outcome))
             if outcome is Outcome.UNFINISHED:
                 is_unfinished = True
@@ -301,7 +301,7 @@ class CallReader:
         return (yield from cursor.sees(f"{syntax.between} {syntax.body.opening}"))
 
     def _past_slip(self, outcome: Outcome) -> Outcome:
-        self.calls.note_slip_around_last_call()
+        self.calls.note_slip_before_last_call()
         return outcome
 
     def _accept_end(self, syntax: CallSyntax) -> Reading[None]:
@@ -312,7 +312,7 @@ class CallReader:
         if (yield from cursor.accept(syntax.end)):
             wanted = []
         elif not cursor.cut:
-            self.calls.note_slip_around_last_call()
+            self.calls.note_slip_after_last_call()
         end_of_markup = cursor.tell()
         for _ in range(MAX_STRAY_PIECES):
             if atoms(syntax.start) and (yield from cursor.accept(syntax.start)):
@@ -327,7 +327,7 @@ class CallReader:
             is_stray = piece in _CLOSING and (is_adjacent or (yield from cursor.sees_end()))
             if piece in wanted or is_tag_like(piece) or is_stray:
                 end_of_markup = cursor.tell()
-                self.calls.note_slip_around_last_call()
+                self.calls.note_slip_after_last_call()
             if piece in wanted:
                 del wanted[: wanted.index(piece) + 1]
         cursor.seek(end_of_markup)

@@ -121,7 +121,7 @@ class HeadedReply:
                 name, self._syntax.call, self._events, name_markers=self._syntax.words
             )
             if was_read and header.has_slip:
-                self._calls.note_slip_around_last_call()
+                self._calls.note_slip_before_last_call()
             return self._answer_writer
         is_reasoning = header.channel == self._syntax.reasoning_channel
         return self._reasoning_writer if is_reasoning else self._answer_writer

@@ -10,6 +10,7 @@ from callgate_parsers.core.markers import MATCHES_NOTHING, TAG, atoms, is_distin
 from callgate_parsers.core.writers import ProseWriter, Schemas
 from callgate_parsers.streaming.call_reader import CallReader
 from callgate_parsers.streaming.headers import HeadedReply, header_syntax
+from callgate_parsers.streaming.marks import Mark
 from callgate_parsers.streaming.single_call import CALL_WENT_OUT, Outcome
 from callgate_parsers.streaming.syntax import CallSyntax, Envelope, ReasoningSyntax
 
@@ -46,6 +47,8 @@ class StreamParser:
     ) -> None:
         # An item for each marked call that gave no event: True if that was because of a limit.
         self.lost_calls: list[bool] = []
+        self._lost_offsets: list[int] = []
+        self._lead_length = 0  # Of what has been put in front of the output.
         self._events: list[Event] = []
         self._cursor = Cursor()
         self._call_reader = CallReader(self._cursor, calls, schemas)
@@ -67,7 +70,20 @@ class StreamParser:
     @property
     def repaired_calls(self) -> set[int]:
         """The indexes of the calls that had a slip in their markup."""
-        return self._call_reader.calls.repaired
+        return set(self._call_reader.calls.repaired)
+
+    @property
+    def marks(self) -> list[Mark]:
+        """The places at which calls were repaired, broke or were lost, in order."""
+        calls = self._call_reader.calls
+        marks = [Mark(offset, "lost") for offset in self._lost_offsets]
+        for index in range(calls.call_count):
+            if index in calls.broken:
+                marks.append(Mark(calls.broken[index], "broken"))
+            elif index in calls.repaired:
+                marks.append(Mark(calls.repaired[index], "repaired"))
+        marks.sort(key=lambda mark: mark.offset)
+        return [Mark(max(0, mark.offset - self._lead_length), mark.kind) for mark in marks]
 
     def feed(self, text: str) -> list[Event]:
         if self._cursor.push(text):
@@ -98,6 +114,7 @@ class StreamParser:
             # The first part's lead was in the prompt. Put it in front of the output, so that the
             # part's marker matches, and skip it if no marker does.
             cursor.push(lead)
+            self._lead_length = len(lead)
             if not ((yield from self._accept_part_start()) or (yield from self._accept_markup())):
                 cursor.seek(len(lead))
         while True:
@@ -191,6 +208,7 @@ class StreamParser:
             cut_by_limit = cursor.cut and outcome is Outcome.UNFINISHED
             if self._call_reader.found_marker_only:
                 self.lost_calls.append(cut_by_limit)
+                self._lost_offsets.append(cursor.tell())
             if cut_by_limit:
                 cursor.skip_rest()  # The markup of such a call is not part of the answer.
             else:

@@ -60,11 +60,14 @@ class SingleCallReader:
     def __init__(self, cursor: Cursor, syntaxes: tuple[CallSyntax, ...], schemas: Schemas) -> None:
         self.call_count = 0
         self.has_tools = bool(schemas)
-        self.repaired: set[int] = set()  # The indexes of the calls that were read past a slip.
+        # The offsets at which calls were read past a slip, or broke, by the calls' indexes.
+        self.repaired: dict[int, int] = {}
+        self.broken: dict[int, int] = {}
         self.run_starts: list[RunStart] = []
         self.triggers: tuple[str, ...] = ()  # The texts at which one of those may begin.
         self._cursor = cursor
         self._schemas = schemas
+        self._start_of_last_call = 0
         if schemas:
             for run_start in run_starts(syntaxes):
                 self._add_run_start(run_start)
@@ -121,7 +124,8 @@ class SingleCallReader:
         return True
 
     def new_call(self, events: list[Event], marked: bool) -> CallWriter:
-        self.repaired.discard(self.call_count)  # An earlier attempt may have had this index.
+        self.repaired.pop(self.call_count, None)  # An earlier attempt may have had this index.
+        self.broken.pop(self.call_count, None)
         return CallWriter(self.call_count, events, schemas=self._schemas, marked=marked)
 
     def end_call(self, call: CallWriter, start: int) -> None:
@@ -132,14 +136,20 @@ class SingleCallReader:
         has_guess = has_slip and cursor.has_guess_since(start)
         if has_guess and not fits(decoded(call.arguments or "{}"), call.schema):
             call.end_as_written(cursor.since(start).strip())
+            self.broken[self.call_count] = cursor.first_slip_since(start)
         else:
             call.end(complete=call.arguments_valid)
             if has_slip or call.was_wrapped:
-                self.repaired.add(self.call_count)
-        self.call_count += 1
+                self.repaired[self.call_count] = cursor.first_slip_since(start)
+            if not call.arguments_valid:
+                self.broken[self.call_count] = start
+        self._count_call(start)
 
-    def note_slip_around_last_call(self) -> None:
-        self.repaired.add(self.call_count - 1)
+    def note_slip_before_last_call(self) -> None:
+        self.repaired[self.call_count - 1] = self._start_of_last_call
+
+    def note_slip_after_last_call(self) -> None:
+        self.repaired.setdefault(self.call_count - 1, self._cursor.tell())
 
     def allow_rest_of_run(self, syntax: CallSyntax) -> None:
         """From now on, let `between` start a run too.
@@ -170,6 +180,10 @@ class SingleCallReader:
                 return
         cursor.seek(failure)
 
+    def _count_call(self, start: int) -> None:
+        self.call_count += 1
+        self._start_of_last_call = start
+
     def _refuse_slips(self, start: int) -> None:
         if self._cursor.has_slip_since(start):
             raise _Inexact
@@ -183,6 +197,7 @@ class SingleCallReader:
     ) -> Reading[None]:
         """Skip to the next call or past the end marker, and give the client what was written."""
         cursor = self._cursor
+        self.broken[self.call_count] = cursor.tell()
         was_changed = is_translated or cursor.has_slip_since(start)
         was_cut = cursor.hit_limit
         if was_cut and is_translated:
@@ -201,7 +216,7 @@ class SingleCallReader:
         else:
             call.write(cursor.since(failure).rstrip())
             call.end(complete=False)
-        self.call_count += 1
+        self._count_call(start)
         if not (yield from self._sees_call()):
             yield from cursor.accept_any(end_markers)
 
