@@ -18,6 +18,7 @@ from callgate.cli.flags.model import (
     flag_names,
     read_flags,
 )
+from callgate.cli.flags.server import QUIET_FLAGS
 from callgate_deployments.engines.arguments import UnknownArgument
 from callgate_deployments.local.offline import OfflineRouter
 from callgate_router.batch.requests import BadLine, read_requests
@@ -158,6 +159,7 @@ def _parser() -> argparse.ArgumentParser:
         "--model",
         help="a name on the model hub, or a folder; default: the one that the requests name",
     )
+    add(*QUIET_FLAGS, dest="always_on", action="store_true", help=argparse.SUPPRESS)
     add_engine_flags(add)
     add_prompt_flags(add)
     return parser

@@ -1,11 +1,13 @@
 """`callgate check`: show a model's format, and prove that its template and the parser agree.
 
-With `--config`, it checks a whole configuration instead, as `callgate serve` would.
+With `--config`, it checks a whole configuration instead, as `callgate serve` would. With `--case`,
+it parses again an output that `callgate inspect` has saved.
 """
 
 from pathlib import Path
 from typing import Any
 
+from callgate.cli.case_replay import read_case, replay
 from callgate.cli.flags.model import add_prompt_flags, command_parser, read_flags
 from callgate.cli.serve import read_launch
 from callgate_deployments.engines.arguments import UnknownArgument
@@ -13,6 +15,7 @@ from callgate_deployments.local.supervisor import Launch
 from callgate_parsers.core.spelling import suggest
 from callgate_parsers.derive.analysis import TemplateAnalysis
 from callgate_parsers.templates.template import Template, TemplateError
+from callgate_router.accounting.capture import Case
 from callgate_router.config.loading import parse_config
 from callgate_router.config.schema import ModelConfig
 from callgate_router.core.errors import ConfigError
@@ -35,11 +38,13 @@ def run(words: list[str]) -> int:
     if any(word.partition("=")[0] == "--config" for word in words):
         return _check_configuration(read_launch(words))
     keys = _read_model_keys(words)
-    source = Path(keys["model"]).expanduser()
-    if source.is_file() or source.suffix in _TEMPLATE_SUFFIXES:
-        resolved_format = _format_of_template(_parse_model(keys | {"chat_template": keys["model"]}))
-    else:
-        resolved_format = _format_of_model(_parse_model(keys))
+    if case_file := keys.pop("case", None):
+        case = read_case(case_file)
+        resolved_format = (
+            _format_of_source(keys) if "model" in keys else _format_of_case(case, keys)
+        )
+        return 0 if replay(case, resolved_format.format) else 1
+    resolved_format = _format_of_source(keys)
     print(report(resolved_format))
     return 1 if resolved_format.problem else 0
 
@@ -48,22 +53,55 @@ def _read_model_keys(words: list[str]) -> dict[str, Any]:
     """Return the command line as the keys of one model's configuration."""
     parser = command_parser(
         "check",
-        usage="%(prog)s MODEL_OR_TEMPLATE [flags]\n       %(prog)s --config FILE",
+        usage=(
+            "%(prog)s MODEL_OR_TEMPLATE [flags]\n"
+            "       %(prog)s --case FILE [MODEL_OR_TEMPLATE] [flags]\n"
+            "       %(prog)s --config FILE"
+        ),
         description=f"{SUMMARY.capitalize()}. Loads no weights.",
         epilog=(
             "With --config, it checks all that `callgate serve` checks for the same words, "
             "and starts nothing."
         ),
     )
-    parser.add_argument(
+    add = parser.add_argument
+    source = add(
         "model", metavar="MODEL_OR_TEMPLATE", help="a hub name, a folder, or a chat template's file"
     )
-    add_prompt_flags(parser.add_argument)
+    source.required = False  # A case brings its own.
+    add("--case", type=Path, metavar="FILE", help="replay what `callgate inspect --case` saved")
+    add_prompt_flags(add)
     keys, unknown_names = read_flags(parser, words)
     for name in unknown_names:
         flag = "--" + name.replace("_", "-")
         parser.error(f"unknown flag {flag}{suggest(flag, parser._option_string_actions)}")
+    if not keys.keys() & {"model", "case"}:
+        parser.error("the following arguments are required: MODEL_OR_TEMPLATE")
     return keys
+
+
+def _format_of_source(keys: dict[str, Any]) -> ResolvedFormat:
+    source = Path(keys["model"]).expanduser()
+    if source.is_file() or source.suffix in _TEMPLATE_SUFFIXES:
+        return _format_of_template(_parse_model(keys | {"chat_template": keys["model"]}))
+    return _format_of_model(_parse_model(keys))
+
+
+def _format_of_case(case: Case, flags: dict[str, Any]) -> ResolvedFormat:
+    """A case may come from a stranger, so only flags can have a plugin or a model's code run."""
+    names = ("model", "revision", "tokenizer", "tokenizer_mode", "tool_call_parser")
+    config = _parse_model({name: getattr(case, name) for name in names} | flags)
+    if config.chat_template:
+        return _format_of_template(config)
+    if not case.template:
+        return _format_of_model(config)
+    try:
+        template = Template(case.template.source, case.template.variables)
+        analysis = TemplateAnalysis(template, case.template.end_tokens)
+    except TemplateError as error:
+        raise ConfigError(f"the case's template: {error}") from None
+    parser = find_chosen_parser(config, checkpoint=None)
+    return resolve_format(analysis, parser, case.template.control_tokens)
 
 
 def _parse_model(keys: dict[str, Any]) -> ModelConfig:

@@ -9,7 +9,8 @@ import logging
 import sys
 from importlib.metadata import version
 
-from callgate.cli import batch, check, keys, serve, status
+from callgate.cli import batch, check, inspect, keys, serve, status, usage
+from callgate.cli.admin_client import AdminError
 from callgate_parsers.core.spelling import suggest
 from callgate_router.core.errors import ConfigError
 
@@ -19,6 +20,8 @@ _COMMANDS = {
     "batch": batch,
     "keys": keys,
     "status": status,
+    "usage": usage,
+    "inspect": inspect,
 }
 _EXIT_BAD_USAGE = 2  # The status that argparse gives for a bad flag.
 
@@ -39,6 +42,9 @@ def main(argv: list[str] | None = None) -> int:
     except ConfigError as error:
         print(f"callgate: {error}", file=sys.stderr)
         return _EXIT_BAD_USAGE
+    except AdminError as error:
+        print(f"callgate: {error}", file=sys.stderr)
+        return 1
     return exit_status
 
 

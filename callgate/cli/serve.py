@@ -24,7 +24,7 @@ from callgate.cli.flags.server import (
 )
 from callgate.cli.flags.vllm_file import vllm_file_words
 from callgate_deployments.local.config_file import ConfigFile
-from callgate_deployments.local.supervisor import Launch, supervise
+from callgate_deployments.local.supervisor import Launch, supervise, with_local_defaults
 from callgate_router.config.access import AccessConfig
 from callgate_router.config.schema import Config
 from callgate_router.core.errors import ConfigError
@@ -67,7 +67,8 @@ def _read_config(
     path = options.get("config")
     if path and not config.tenants_file and path.is_file():
         config = _with_tenants_file(config, path)
-    return with_server_flags(config, server_options)
+    config = with_server_flags(config, server_options)
+    return with_local_defaults(config, server_options.get("port", DEFAULT_PORT))
 
 
 def _read_flags_and_vllm_file(

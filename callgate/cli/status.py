@@ -1,35 +1,26 @@
 """`callgate status` asks a running cluster for its models, replicas and load, and prints them."""
 
 import argparse
-import os
 import sys
-from http import HTTPStatus
-from http.client import HTTPException
-from urllib.error import HTTPError
-from urllib.request import Request, urlopen
 
-import msgspec
-
+from callgate.cli.admin_client import AdminClient, add_cluster_arguments, print_json
+from callgate.cli.terminal import align_columns
 from callgate_router.service.status import ClusterStatus, DeploymentStatus, RouteStatus
 
 SUMMARY = "show a cluster's models, replicas and load"
 _HEADING = ("NAME", "STATUS", "REPLICAS", "RUNNING", "WAITING", "KV CACHE", "VERSION")
-_TIMEOUT_S = 30
 
 _Row = tuple[str, ...]
 
 
 def run(words: list[str]) -> int:
-    """Print the cluster's status. Return 1 if it cannot be fetched, or something has failed."""
-    options = _parser().parse_args(words)
-    url = _status_url(options.url)
-    try:
-        status = _fetch_status(url, options.key)
-    except (OSError, ValueError, HTTPException) as error:
-        print(f"callgate: {url}: {_describe_failure(error)}", file=sys.stderr)
-        return 1
+    """Print the cluster's status. Return 1 if something has failed."""
+    parser = argparse.ArgumentParser(prog="callgate status", description=f"{SUMMARY.capitalize()}.")
+    add_cluster_arguments(parser)
+    options = parser.parse_args(words)
+    status = AdminClient(options.url, options.key).call("GET", "status", ClusterStatus)
     if options.json:
-        print(msgspec.json.encode(status).decode())
+        print_json(status)
     else:
         print(_format_status(status))
     if status.needs_restart:
@@ -52,44 +43,6 @@ def _problems(status: ClusterStatus) -> list[str]:
     return problems
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="callgate status", description=f"{SUMMARY.capitalize()}.")
-    parser.add_argument(
-        "url",
-        nargs="?",
-        default="http://127.0.0.1:8000",
-        metavar="URL",
-        help="default: %(default)s",
-    )
-    parser.add_argument(
-        "--key",
-        default=os.environ.get("CALLGATE_ADMIN_KEY", ""),
-        help="default: $CALLGATE_ADMIN_KEY",
-    )
-    parser.add_argument("--json", action="store_true", help="print one JSON object, for scripts")
-    return parser
-
-
-def _status_url(server: str) -> str:
-    """Return the URL of the status route. `server` may be HOST:PORT, or a base URL with `/v1`."""
-    if "://" not in server:
-        server = f"http://{server}"
-    return server.rstrip("/").removesuffix("/v1") + "/admin/status"
-
-
-def _fetch_status(url: str, admin_key: str) -> ClusterStatus:
-    request = Request(url, headers={"x-api-key": admin_key.strip()})
-    with urlopen(request, timeout=_TIMEOUT_S) as response:
-        return msgspec.json.decode(response.read(), type=ClusterStatus)
-
-
-def _describe_failure(error: Exception) -> str:
-    key_refused = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
-    if isinstance(error, HTTPError) and error.code in key_refused:
-        return "give an admin key with --key"
-    return str(error)
-
-
 def _format_status(status: ClusterStatus) -> str:
     """Return a table of the deployments, followed by adapters, routes and any messages."""
     rows: list[_Row] = [_HEADING]
@@ -105,7 +58,7 @@ def _format_status(status: ClusterStatus) -> str:
         if model.adapters
     ]
     names = adapters + routes
-    return "\n".join(_align_columns(rows) + ([""] if names else []) + names + messages)
+    return "\n".join(align_columns(rows) + ([""] if names else []) + names + messages)
 
 
 def _describe_route(name: str, route: RouteStatus) -> str:
@@ -126,8 +79,3 @@ def _deployment_rows(name: str, deployment: DeploymentStatus) -> list[_Row]:
         own_version = "" if load.version == version else load.version
         rows.append((f"  {load.name}", "", "", *figures, own_version))
     return rows
-
-
-def _align_columns(rows: list[_Row]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.databases import needs_postgresql, postgresql
 from tests.support.engines import Watched
 from tests.support.models import GRANITE
 from tests.support.samples import hermes, write_script
@@ -48,3 +49,25 @@ def watched(replayed):
     engine = Watched()
     with router(replayed, make_engine=engine.around) as client:
         yield client, engine
+
+
+@pytest.fixture(scope="session")
+def postgresql_server():
+    with postgresql() as server:
+        yield server
+
+
+@pytest.fixture
+def in_sqlite(tmp_path):
+    """The keys of a configuration whose database is a new file."""
+    return {"database": f"sqlite:///{tmp_path}/callgate.db", "state_dir": str(tmp_path / "state")}
+
+
+@pytest.fixture
+def in_postgresql(postgresql_server, tmp_path):
+    return {"database": postgresql_server.new_database(), "state_dir": str(tmp_path / "state")}
+
+
+@pytest.fixture(params=["in_sqlite", pytest.param("in_postgresql", marks=needs_postgresql)])
+def in_database(request):
+    return request.getfixturevalue(request.param)

@@ -40,7 +40,7 @@ class OverTheChannel:
             address=self._link.address,
             engine=self._engine,
             info=self._info,
-            open_requests=lambda: len(far_end.tasks),
+            open_requests=lambda: far_end.load,
         )
         self._serving = asyncio.create_task(far_end.serve(heartbeat_s=1))
         await asyncio.wait_for(opened.wait(), 30)

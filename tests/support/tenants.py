@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from callgate_deployments.local.ports import free_ports
-from callgate_router.config.access import key_digest
+from callgate_router.config.keys import key_digest
 from tests.support.servers import wait_for
 
 needs_valkey = pytest.mark.skipif(

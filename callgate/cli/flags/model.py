@@ -23,8 +23,6 @@ ENGINE_FLAGS_HELP = (
 _ALWAYS_ON = (
     "--enable-auto-tool-choice",
     "--enable-prompt-tokens-details",
-    "--disable-log-requests",
-    "--disable-uvicorn-access-log",
 )
 
 
@@ -107,6 +105,12 @@ def add_engine_flags(add: Callable[..., Any]) -> None:
         "--strict-tools",
         action="store_true",
         help="hold every call to the model's format and its tool's schema while decoding",
+    )
+    add(
+        "--price",
+        type=read_value,
+        metavar="JSON",
+        help='for a million tokens, as in {"input": 0.3, "cached_input": 0.03, "output": 1.2}',
     )
     add(
         "--lower-max-tokens",

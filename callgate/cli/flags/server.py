@@ -1,4 +1,4 @@
-"""These are the flags of `callgate serve` that concern the server: its address, keys, TLS and CORS.
+"""These are the flags of `callgate serve` that concern the server, such as its address and keys.
 
 Unlike the flags of a model, they can be combined with a configuration file.
 """
@@ -20,6 +20,7 @@ _MAX_PORT = 65535
 
 _TLS_KEYS = ("ssl_certfile", "ssl_keyfile", "ssl_ca_certs", "ssl_cert_reqs", "ssl_ciphers")
 _CORS_LIST_KEYS = ("allowed_origins", "allowed_methods", "allowed_headers")
+QUIET_FLAGS = ("--disable-log-requests", "--disable-uvicorn-access-log")
 # The names under which argparse stores the flags of this module.
 SERVER_KEYS = (
     "host",
@@ -27,6 +28,9 @@ SERVER_KEYS = (
     "proxy",
     "api_key",
     "state_dir",
+    "database",
+    "enable_log_requests",
+    "disable_log_requests",
     *_TLS_KEYS,
     *_CORS_LIST_KEYS,
     "allow_credentials",
@@ -41,8 +45,15 @@ def add_server_flags(add: Callable[..., Any]) -> None:
     add(
         "--state-dir",
         metavar="FOLDER",
-        help="where the logs are kept; default: $XDG_STATE_HOME/callgate/PORT",
+        help="where the database and the logs are kept; default: $XDG_STATE_HOME/callgate/PORT",
     )
+    add("--database", metavar="URL", help="postgresql://…, or none; default: SQLite in --state-dir")
+    add(
+        "--enable-log-requests",
+        action=argparse.BooleanOptionalAction,
+        help="keep prompts and raw output for `callgate inspect`, except those of tenants",
+    )
+    add(*QUIET_FLAGS, action="store_true", help="do not print a line for each request")
     add("--api-key", nargs="+", action="extend", metavar="KEY", help="require one of these keys")
     add(
         "--ssl-certfile",
@@ -82,19 +93,18 @@ def with_server_flags(config: Config, options: dict[str, Any]) -> Config:
         router["tls"] = tls
     router["cors"] |= _cors_keys(options)
     api_keys = options.get("api_key") or os.environ.get("VLLM_API_KEY") or []
+    keys = {
+        "router": router,
+        "state_dir": options.get("state_dir", config.state_dir),
+        "database": options.get("database", config.database),
+        "capture": options.get("enable_log_requests", config.capture),
+        "log_requests": False if options.get("disable_log_requests") else config.log_requests,
+    }
 
     # `model_copy` validates nothing, so the new values go through `parse_config` first.
-    state_dir = options.get("state_dir", config.state_dir)
-    validated = parse_config(
-        {"models": config.models, "router": router, "api_keys": api_keys, "state_dir": state_dir}
-    )
-    return config.model_copy(
-        update={
-            "router": validated.router,
-            "api_keys": config.api_keys + validated.api_keys,
-            "state_dir": validated.state_dir,
-        }
-    )
+    validated = parse_config({"models": config.models, "api_keys": api_keys, **keys})
+    update = {key: getattr(validated, key) for key in keys}
+    return config.model_copy(update=update | {"api_keys": config.api_keys + validated.api_keys})
 
 
 def _tls_keys(options: dict[str, Any]) -> dict[str, Any]:

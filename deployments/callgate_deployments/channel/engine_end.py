@@ -44,7 +44,7 @@ class RouterLink:
     """A replica's link to one router. It runs that router's orders on `engine`.
 
     It never reconnects, since messages may have been lost and a stream must have no gap. The
-    router asks for a new link instead. `open_requests` counts the requests of all routers.
+    router asks for a new link instead. `open_requests` sums the `load` of all routers.
     """
 
     def __init__(
@@ -56,6 +56,7 @@ class RouterLink:
         loaded_adapters: Callable[[], frozenset[Adapter]] = frozenset,
     ) -> None:
         self.tasks: dict[str, asyncio.Task[None]] = {}  # By the id of the order.
+        self._background_ids: set[str] = set()
         self._engine = engine
         self._info = info
         self._open_requests = open_requests
@@ -64,6 +65,11 @@ class RouterLink:
         self._broken = asyncio.Event()
         self._zmq_socket = _connecting_socket(address)
         self._socket = AsyncSocket(self._zmq_socket, self._read_order)
+
+    @property
+    def load(self) -> int:
+        """The router's interactive requests. Those of batches make way, so they are no load."""
+        return len(self.tasks) - len(self._background_ids)
 
     async def serve(self, heartbeat_s: float) -> bool:
         """Work until the link breaks or this is cancelled, and then abort its generations.
@@ -109,8 +115,14 @@ class RouterLink:
             return
         if not isinstance(order, Abort):
             self.tasks[order.id] = asyncio.create_task(self._carry_out(order))
-        elif task := self.tasks.pop(order.id, None):
+            if isinstance(order, Generate) and order.generation.in_background:
+                self._background_ids.add(order.id)
+        elif task := self._forget(order.id):
             task.cancel()
+
+    def _forget(self, id: str) -> asyncio.Task[None] | None:
+        self._background_ids.discard(id)
+        return self.tasks.pop(id, None)
 
     def _refuse_order(self, message: bytes, cause: ValueError) -> None:
         """Fail the generation of an order that cannot be decoded, or its client would hang."""
@@ -138,7 +150,7 @@ class RouterLink:
                 error = engine_failure()
             self._emit(order.id, Failed.from_error(error))
         finally:
-            self.tasks.pop(order.id, None)
+            self._forget(order.id)
 
     def _emit(self, id: str, update: Answer) -> None:
         """Queue an update. All those of one turn of the event loop leave together at its end."""
@@ -152,7 +164,7 @@ class RouterLink:
         self._send(step)
 
     def _other_requests(self) -> int:
-        return self._open_requests() - len(self.tasks)
+        return self._open_requests() - self.load
 
     def _send(self, message: Hello | Report) -> None:
         """A message that cannot be sent breaks the link, since streams would have a gap."""

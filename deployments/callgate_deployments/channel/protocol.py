@@ -15,14 +15,14 @@ from msgspec import DecodeError, Struct, msgpack
 
 from callgate_deployments.engines.interface import EngineInfo
 from callgate_router.core.engine import Adapter, Generation, GrammarVerdict, Update
-from callgate_router.core.errors import EngineDown, EngineLost, QueueFull, RequestError
+from callgate_router.core.errors import EngineDown, EngineLost, Preempted, QueueFull, RequestError
 from callgate_router.core.ids import pack_ids
 from callgate_router.core.images import ImageQuery, ImageTokens
 
 PROTOCOL_VERSION = 3
 _VERSION_WITHOUT_HELLO = 1
 _ERROR_CLASSES = {
-    error.__name__: error for error in (RequestError, EngineLost, EngineDown, QueueFull)
+    error.__name__: error for error in (RequestError, EngineLost, EngineDown, QueueFull, Preempted)
 }
 
 
@@ -104,7 +104,7 @@ class Step(Struct, frozen=True, array_like=True, tag="step"):
     """All updates from one turn of the replica's event loop, each with the id of its order."""
 
     updates: list[tuple[str, Answer]]
-    other_requests: int  # How many requests other routers have on this replica.
+    other_requests: int  # How many interactive requests other routers have on this replica.
 
 
 class Heartbeat(Struct, frozen=True, array_like=True, tag="heartbeat"):

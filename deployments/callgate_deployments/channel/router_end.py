@@ -102,6 +102,7 @@ class EngineLink:
         self.refusal: str | None = None  # Why the router cannot work with this replica.
         self.adapters: frozenset[Adapter] = frozenset()  # Those that the replica has loaded.
         self._unstarted: dict[str, None] = {}  # The ids of those that wait, the oldest first.
+        self.background_load = 0  # This router's generations for batches.
         self._other_requests = 0
         self._socket = socket
         self._on_open = on_open
@@ -113,20 +114,24 @@ class EngineLink:
 
     @property
     def load(self) -> int:
-        """The requests that all routers have on the replica, running or waiting."""
-        return self._other_requests + len(self.streams)
+        """The interactive requests that all routers have on the replica, running or waiting."""
+        return self._other_requests + max(0, len(self.streams) - self.background_load)
 
     async def generate(self, generation: Generation, emit: Emit) -> "EngineLink | None":
         """Run a generation on the replica. Cancelling aborts it.
 
         If it is handed over before it starts, this returns the link on which to run it instead.
         """
-        self._unstarted[generation.id] = None
+        if generation.in_background:
+            self.background_load += 1
+        else:
+            self._unstarted[generation.id] = None
         if generation.adapter:  # The next request should not wait for a heartbeat to know.
             self.adapters |= {generation.adapter}
         try:
             return await self._carry_out(Generate(generation.id, generation), emit)
         finally:
+            self.background_load -= generation.in_background
             self._unstarted.pop(generation.id, None)
 
     async def try_grammar(self, tenant: str, tag: str) -> GrammarVerdict:

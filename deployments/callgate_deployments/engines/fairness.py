@@ -1,87 +1,119 @@
 """Sharing an engine's slots between tenants."""
 
 import asyncio
+from bisect import insort
 from collections import Counter
+from dataclasses import dataclass, field
+from operator import attrgetter
 
-_Turn = asyncio.Future[None]  # It is done when its request has a slot.
+from callgate_router.core.engine import Generation
+
+
+@dataclass(eq=False)
+class _Turn:
+    """A generation that waits. Among its tenant's, the lowest `rank` starts first."""
+
+    tenant: str
+    cost: float
+    rank: tuple[bool, int]
+    has_slot: asyncio.Future[None] = field(default_factory=asyncio.Future)
+
+
+class _FairQueue:
+    """Waiting generations, of which the next is from the tenant that has been served least.
+
+    Service is measured in tokens divided by the tenant's weight. It is counted only while some
+    request is waiting. So a tenant cannot save up a share while it is idle, and is not set back for
+    having used capacity that nobody else wanted.
+    """
+
+    def __init__(self) -> None:
+        self.turns: dict[str, list[_Turn]] = {}  # By tenant, in order.
+        self._served: dict[str, float] = {}
+
+    def add(self, turn: _Turn) -> None:
+        tenant = turn.tenant
+        if tenant not in self.turns:  # It starts level with those that already wait.
+            least_served = min((self._served[other] for other in self.turns), default=0)
+            self._served[tenant] = max(self._served.get(tenant, 0), least_served)
+        insort(self.turns.setdefault(tenant, []), turn, key=attrgetter("rank"))
+
+    def remove(self, turn: _Turn) -> None:
+        own_turns = self.turns.get(turn.tenant, [])
+        if turn in own_turns:
+            own_turns.remove(turn)
+        if not own_turns:
+            self.turns.pop(turn.tenant, None)
+        if not self.turns:
+            self._served.clear()
+
+    def next_turn(self, running: Counter[str]) -> _Turn:
+        return self.turns[min(self.turns, key=lambda name: (self._served[name], running[name]))][0]
+
+    def charge(self, tenant: str, cost: float) -> None:
+        if self.turns:
+            self._served[tenant] = self._served.get(tenant, 0) + cost
 
 
 class FairSlots:
-    """Gives each free slot to the waiting tenant that has been served least.
+    """Gives each free slot to a waiting generation. Those in the background get only the rest.
 
-    Service is measured in tokens divided by the tenant's weight, which callers give as a `cost`.
-    It is counted only while some request is waiting. So a tenant cannot save up a share while it
-    is idle, and is not set back for having used capacity that nobody else wanted.
+    A generation's `priority` orders it only among its tenant's own, so it takes no other's share.
     """
 
     def __init__(self, slots: int) -> None:
         self.running = Counter[str]()  # By tenant.
         self._free = slots
-        self._waiting: dict[str, dict[_Turn, float]] = {}  # By tenant, in order, with their costs.
-        self._served: dict[str, float] = {}
+        self._interactive = _FairQueue()
+        self._background = _FairQueue()
 
     @property
     def is_full(self) -> bool:
         return not self._free
 
     def waiting(self, tenant: str | None = None) -> int:
-        """How many requests of this tenant wait, or of all tenants."""
-        if tenant is None:
-            return sum(map(len, self._waiting.values()))
-        return len(self._waiting.get(tenant, ()))
+        """How many interactive requests of this tenant wait, or of all tenants."""
+        turns = self._interactive.turns
+        return sum(map(len, turns.values())) if tenant is None else len(turns.get(tenant, ()))
 
-    async def acquire(self, tenant: str, cost: float, urgent: bool = False) -> None:
-        """Wait for a slot, and then charge `cost`. An urgent request passes its tenant's others."""
+    async def acquire(self, generation: Generation) -> None:
+        """Wait for a slot, and then charge the prompt. One that is resumed passes the others."""
+        tenant = generation.tenant
         if self._free:
             self._take_slot(tenant)
             return
-        turn = self._enqueue(tenant, cost, urgent)
+        queue = self._queue_of(generation)
+        cost = len(generation.prompt) / generation.weight
+        turn = _Turn(tenant, cost, rank=(not generation.resumed, generation.priority))
+        queue.add(turn)
         try:
-            await turn
+            await turn.has_slot
         except asyncio.CancelledError:
-            if not turn.cancelled():  # It got its slot just before it was cancelled.
+            if turn.has_slot.cancelled():
+                queue.remove(turn)
+            else:  # It got its slot just before it was cancelled.
                 self.release(tenant)
-            elif turn in self._waiting.get(tenant, ()):
-                self._dequeue(tenant, turn)
             raise
 
-    def charge(self, tenant: str, cost: float) -> None:
-        if self._waiting:
-            self._served[tenant] = self._served.get(tenant, 0) + cost
+    def charge(self, generation: Generation, tokens: int) -> None:
+        self._queue_of(generation).charge(generation.tenant, tokens / generation.weight)
 
     def release(self, tenant: str) -> None:
         """Give a slot back, which starts the next request that waits."""
         self.running[tenant] -= 1
         self._free += 1
-        while self._free and self._waiting:
-            chosen = min(self._waiting, key=lambda name: (self._served[name], self.running[name]))
-            turn = next(iter(self._waiting[chosen]))
-            cost = self._dequeue(chosen, turn)
-            if not turn.cancelled():
-                self._take_slot(chosen)
-                self.charge(chosen, cost)
-                turn.set_result(None)
+        for queue in (self._interactive, self._background):
+            while self._free and queue.turns:
+                turn = queue.next_turn(self.running)
+                queue.remove(turn)
+                if not turn.has_slot.cancelled():
+                    self._take_slot(turn.tenant)
+                    queue.charge(turn.tenant, turn.cost)
+                    turn.has_slot.set_result(None)
+
+    def _queue_of(self, generation: Generation) -> _FairQueue:
+        return self._background if generation.in_background else self._interactive
 
     def _take_slot(self, tenant: str) -> None:
         self._free -= 1
         self.running[tenant] += 1
-
-    def _enqueue(self, tenant: str, cost: float, urgent: bool) -> _Turn:
-        if tenant not in self._waiting:  # It starts level with those that already wait.
-            least_served = min((self._served[other] for other in self._waiting), default=0)
-            self._served[tenant] = max(self._served.get(tenant, 0), least_served)
-        turn = asyncio.get_running_loop().create_future()
-        if urgent:
-            self._waiting[tenant] = {turn: cost} | self._waiting.get(tenant, {})
-        else:
-            self._waiting.setdefault(tenant, {})[turn] = cost
-        return turn
-
-    def _dequeue(self, tenant: str, turn: _Turn) -> float:
-        """Take a request out of the queue, and return its cost."""
-        cost = self._waiting[tenant].pop(turn)
-        if not self._waiting[tenant]:
-            del self._waiting[tenant]
-        if not self._waiting:
-            self._served.clear()
-        return cost

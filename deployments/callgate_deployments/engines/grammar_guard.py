@@ -69,14 +69,17 @@ class GrammarTrials:
         return replace(verdict, trial_s=time.monotonic() - started_at)
 
 
+_Owner = tuple[str, bool]
+
+
 class MaskTime:
     """Limits the time that each tenant's running grammars together add to the engine's steps."""
 
     def __init__(self, config: ModelConfig) -> None:
         self._limit_s = config.max_grammar_step_ms / 1000
-        self._in_use: defaultdict[str, list[float]] = defaultdict(list)
-        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._freed: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
+        self._in_use: defaultdict[_Owner, list[float]] = defaultdict(list)
+        self._turns: defaultdict[_Owner, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._freed: defaultdict[_Owner, asyncio.Event] = defaultdict(asyncio.Event)
 
     @asynccontextmanager
     async def reserved_for(self, generation: Generation) -> AsyncIterator[None]:
@@ -85,9 +88,11 @@ class MaskTime:
         if not grammar or grammar.mask_s <= _ORDINARY_MASK_S:
             yield
             return
-        in_use = self._in_use[generation.tenant]
-        freed = self._freed[generation.tenant]
-        async with self._turns[generation.tenant]:
+        # A batch has time of its own, or its tenant's interactive requests would wait for it.
+        owner = (generation.tenant, generation.in_background)
+        in_use = self._in_use[owner]
+        freed = self._freed[owner]
+        async with self._turns[owner]:
             while in_use and sum(in_use) + grammar.mask_s > self._limit_s:
                 freed.clear()
                 await freed.wait()

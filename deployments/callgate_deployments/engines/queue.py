@@ -3,6 +3,7 @@
 import asyncio
 import time
 
+from callgate_deployments.engines.background import BackgroundWork
 from callgate_deployments.engines.fairness import FairSlots
 from callgate_deployments.engines.grammar_guard import GrammarTrials, MaskTime
 from callgate_deployments.engines.image_reader import ImageReader
@@ -21,6 +22,7 @@ from callgate_router.core.engine import (
 from callgate_router.core.errors import (
     EngineDown,
     EngineLost,
+    Preempted,
     RequestError,
     queue_is_full,
     unavailable,
@@ -48,6 +50,8 @@ class QueuedEngine:
         self._grammar_trials = GrammarTrials(config)
         self._image_reader = ImageReader(engine, config)
         self._mask_time = MaskTime(config)
+        self._background = BackgroundWork(self._kv_cache_usage)
+        self._generating = 0  # How many generations the engine itself has.
         self._last_progress = time.monotonic()
         self._is_stalled = False
         # One for each generation. It bounds the wait in the queue, and a stall makes it expire.
@@ -76,28 +80,52 @@ class QueuedEngine:
         await self._engine.check(generation)
         self._check_room(generation)
         emit(Admitted())
+        timeout_s = None if generation.in_background else self._config.queue_timeout_s
         try:
-            async with asyncio.timeout(self._config.queue_timeout_s) as deadline:
+            async with asyncio.timeout(timeout_s) as deadline:
                 self._deadlines.add(deadline)
                 async with self._mask_time.reserved_for(generation):
                     await self._run_in_a_slot(generation, emit, deadline)
         except TimeoutError:
-            raise self._timeout_error() from None
+            raise self._timeout_error(generation) from None
         finally:
             self._deadlines.discard(deadline)
 
     def _check_room(self, generation: Generation) -> None:
         if self._is_stalled:
             raise unavailable("The engine has hung and is being replaced.", EngineDown)
-        if generation.resumed or not self.slots.is_full:
-            return  # A resumed one is never turned away, since its client has half of the reply.
+        if generation.resumed or generation.in_background:
+            return  # The client of one has half of the reply, and routers send few of the other.
+        if not self.slots.is_full or self._background.has_slots:
+            return
         if self.slots.waiting(generation.tenant) >= self._config.max_waiting_requests:
             raise queue_is_full()
 
     async def _run_in_a_slot(
         self, generation: Generation, emit: Emit, deadline: asyncio.Timeout
     ) -> None:
-        slots, tenant, weight = self.slots, generation.tenant, generation.weight
+        slots = self.slots
+        if not slots.running.total():  # An idle engine's silence is no stall.
+            self._last_progress = time.monotonic()
+        if slots.is_full and not generation.in_background:
+            self._background.preempt_one()
+        await slots.acquire(generation)
+        try:
+            # An interactive request may have come since a slot was given to one in the background.
+            is_in_the_way = generation.in_background and slots.waiting()
+            if self._is_stalled or deadline.expired() or is_in_the_way:
+                raise TimeoutError
+            deadline.reschedule(None)
+            if generation.in_background:
+                async with self._background.running(generation, deadline):
+                    await self._run(generation, emit)
+            else:
+                await self._run(generation, emit)
+        finally:
+            slots.release(generation.tenant)
+
+    async def _run(self, generation: Generation, emit: Emit) -> None:
+        slots = self.slots
         is_prompt_counted = False
 
         def count_and_emit(output: Output) -> None:
@@ -106,28 +134,29 @@ class QueuedEngine:
             if not is_prompt_counted:
                 is_prompt_counted = True
                 self.prompt_tokens += len(generation.prompt)
+                self._background.prompt_is_read(generation)
             if isinstance(output, CacheHit):
                 self.cached_tokens += output.tokens
-                slots.charge(tenant, -output.tokens / weight)  # A refund of the prompt's cost.
+                slots.charge(generation, -output.tokens)  # A refund of the prompt's cost.
             elif not isinstance(output, Pooled):
-                slots.charge(tenant, len(output.ids) / weight)
+                slots.charge(generation, len(output.ids))
             emit(output)
 
-        if not slots.running.total():  # An idle engine's silence is no stall.
-            self._last_progress = time.monotonic()
-        prompt_cost = len(generation.prompt) / weight
-        await slots.acquire(tenant, prompt_cost, urgent=bool(generation.resumed))
+        emit(Started(self.name))
+        self._generating += 1
         try:
-            if self._is_stalled or deadline.expired():
-                raise TimeoutError
-            deadline.reschedule(None)
-            emit(Started(self.name))
             await self._engine.generate(generation, count_and_emit)
         finally:
-            slots.release(tenant)
+            self._generating -= 1
 
-    def _timeout_error(self) -> RequestError:
+    def _kv_cache_usage(self) -> float:
+        """An engine measures it at each step, so that of an idle one may be out of date."""
+        return self._engine.kv_cache_usage if self._generating else 0
+
+    def _timeout_error(self, generation: Generation) -> RequestError:
         if self._is_stalled:
             return unavailable("The engine hung.", EngineLost)
+        if generation.in_background:
+            return unavailable("An interactive request needed the slot.", Preempted)
         waited_s = self._config.queue_timeout_s
         return unavailable(f"The request waited {waited_s:g} s for the engine, which is full.")

@@ -22,7 +22,7 @@ from ray import serve
 from callgate_deployments.engines.arguments import UnknownArgument
 from callgate_deployments.local.applications import Applications
 from callgate_deployments.local.deployer import Deployer
-from callgate_deployments.local.preflight import check_settings, with_engines
+from callgate_deployments.local.preflight import check_settings, prepare_database, with_engines
 from callgate_deployments.local.processes import adopt_orphans, end_descendants
 from callgate_deployments.local.run_folder import deployed_marker, keep_logs_and_remove, ray_logs
 from callgate_deployments.local.start_up import ready_message, wait_until_healthy
@@ -50,6 +50,7 @@ def main(folder: Path, edits: Connection) -> int:
     _in_background(partial(_stop_with_supervisor, folder, launch))
     try:
         check_settings(config)
+        prepare_database(config)
         log_as_json(config.json_log)
         deployer = Deployer(config, console)
     except ConfigError as error:
@@ -110,8 +111,7 @@ def _stop_with_supervisor(folder: Path, launch: Launch) -> None:
         drain(ROUTERS_APPLICATION, launch.config.drain_timeout_s)
     if supervisor_is_gone():
         end_descendants()
-        assert launch.state_dir
-        keep_logs_and_remove(folder, launch.state_dir)
+        keep_logs_and_remove(folder, launch.config.state_folder)
     os._exit(0)
 
 

@@ -12,6 +12,7 @@ from callgate_deployments.engines.env_vars import env_vars_of
 from callgate_deployments.engines.interface import LocalEngine
 from callgate_deployments.engines.queue import QueuedEngine
 from callgate_deployments.engines.selection import LOCAL_VLLM, choose_engine, engine_class
+from callgate_router.config.database import NO_DATABASE
 from callgate_router.config.schema import ClusterConfig, Config, ModelConfig
 from callgate_router.models.adapters import with_room_for_adapters
 from callgate_router.models.catalog import Catalog
@@ -49,7 +50,7 @@ class OfflineRouter:
         except BaseException:
             self._close_engines()
             raise
-        self.router = Router(ClusterConfig(), Catalog(served, config.routes))
+        self.router = Router(ClusterConfig(database=NO_DATABASE), Catalog(served, config.routes))
 
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="callgate", daemon=True)

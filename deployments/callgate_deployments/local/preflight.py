@@ -5,6 +5,7 @@
 
 import os
 import threading
+from contextlib import closing, suppress
 from pathlib import Path
 
 from callgate_deployments.engines.env_vars import env_vars_of
@@ -18,6 +19,7 @@ from callgate_router.models.checkpoint import locate
 from callgate_router.models.formats.report import summary
 from callgate_router.models.model import Model, load_beside_others
 from callgate_router.models.revisions import pin_revisions
+from callgate_router.storage.database import Database, DatabaseUnavailable
 from callgate_router.tenants.directory import TenantDirectory
 
 _environment = threading.Lock()  # A model's variables are set for the whole process.
@@ -31,8 +33,16 @@ def check_settings(config: Config) -> None:
         Certificate(config.router.tls)
     if config.otlp_endpoint:
         Tracer(config.otlp_endpoint)
+    Database(config.database_url)
     _check_writable("usage_log", config.usage_log)
     _check_writable("json_log", config.json_log)
+
+
+def prepare_database(config: Config) -> None:
+    """Migrate the database, or refuse a newer schema. One that is down is only reported."""
+    if config.database_url:
+        with closing(Database(config.database_url)) as database, suppress(DatabaseUnavailable):
+            database.prepare()
 
 
 def with_engines(config: Config) -> Config:

@@ -1,6 +1,5 @@
 """The temporary folder of one run of `callgate serve`, and the logs that are kept from it."""
 
-import os
 import shutil
 import sys
 import tempfile
@@ -10,11 +9,6 @@ from pathlib import Path
 _KEPT_RUNS = 10
 _RUN_NAME = "%Y-%m-%dT%H-%M-%S"
 _ANY_RUN_NAME = "????-??-??T??-??-??"
-
-
-def default_state_dir(port: int) -> Path:
-    state_home = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
-    return Path(state_home, "callgate", str(port)).absolute()
 
 
 def new_run_folder() -> Path:

@@ -74,7 +74,7 @@ def ready_message(launch: Launch, deployer: Deployer) -> str:
     path, fields = _EXAMPLES[Checkpoint(config).task]
     request = {"model": config.name} | fields
     headers = "-H 'Content-Type: application/json'"
-    if not deployer.tenants.tenant_for_key(""):
+    if deployer.tenants.requires_key:
         headers += ' -H "Authorization: Bearer $API_KEY"'
     command = f"curl {url}/{path} {headers} -d {shlex.quote(json.dumps(request))}"
     return f"\nCallgate is serving at {url}\nPress Ctrl-C to stop. To try it:\n\n{command}\n"

@@ -23,11 +23,11 @@ from callgate_deployments.local.environment import HAPROXY, private_environment,
 from callgate_deployments.local.ports import reserve
 from callgate_deployments.local.processes import adopt_orphans, end_descendants
 from callgate_deployments.local.run_folder import (
-    default_state_dir,
     deployed_marker,
     keep_logs_and_remove,
     new_run_folder,
 )
+from callgate_router.config.database import default_state_dir, sqlite_url
 from callgate_router.config.schema import Config
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -47,7 +47,19 @@ class Launch:
     proxy: bool = False  # Whether requests go through Serve's HAProxy.
     flags: tuple[str, ...] = ()  # The command's own flags, if the configuration came from flags.
     config_file: ConfigFile | None = None  # The file whose edits are followed.
-    state_dir: Path | None = None  # The supervisor fills it in for the driver.
+
+
+def with_local_defaults(config: Config, port: int) -> Config:
+    """Fill in the keys whose defaults are different under `callgate serve`."""
+    state_dir = Path(config.state_dir or default_state_dir(port))
+    own_database = None if config.database_url else sqlite_url(state_dir / "callgate.db")
+    return config.model_copy(
+        update={
+            "state_dir": str(state_dir),
+            "database": config.database or own_database,
+            "log_requests": config.log_requests is not False,
+        }
+    )
 
 
 def supervise(launch: Launch) -> int:
@@ -58,7 +70,6 @@ def supervise(launch: Launch) -> int:
 
 def _run_driver(launch: Launch) -> int:
     folder = new_run_folder()
-    state_dir = Path(launch.config.state_dir or default_state_dir(launch.port))
     # The driver has another home folder, so what depends on the home folder is settled here.
     config = with_real_home(launch.config)
     adopt_orphans()
@@ -76,7 +87,7 @@ def _run_driver(launch: Launch) -> int:
     status = 0
     try:
         assert driver.stdin
-        for_driver = replace(launch, config=config, config_file=None, state_dir=state_dir)
+        for_driver = replace(launch, config=config, config_file=None)
         pickle.dump(for_driver, driver.stdin)
         driver.stdin.flush()  # It stays open. Its end tells the driver that this process is gone.
         status = abs(driver.wait())
@@ -87,7 +98,7 @@ def _run_driver(launch: Launch) -> int:
         _on_stop_signals(signal.SIG_IGN)
         driver.kill()  # First, or it would report the end of every other process as a failure.
         end_descendants()
-    if logs := keep_logs_and_remove(folder, state_dir):
+    if logs := keep_logs_and_remove(folder, config.state_folder):
         with suppress(OSError):  # After a hang-up there is no terminal.
             print(f"The cluster's logs are in {logs}", file=sys.stderr)
     return status

@@ -107,17 +107,18 @@ class EngineReplica:
         """Report the load to Serve.
 
         Requests that came and went since the last report count as one, so that a model in light
-        use is not scaled to zero.
+        use is not scaled to zero. So does a batch, which keeps a replica but adds none.
         """
         was_used = self._queue.prompt_tokens != self._prompt_tokens_at_last_report
         self._prompt_tokens_at_last_report = self._queue.prompt_tokens
-        return {OPEN_REQUESTS: max(self._open_requests(), 1 if was_used else 0)}
+        is_in_use = was_used or self._queue.slots.running.total()
+        return {OPEN_REQUESTS: max(self._open_requests(), 1 if is_in_use else 0)}
 
     async def check_health(self) -> None:
         await self._queue.check_health()
 
     def _open_requests(self) -> int:
-        return sum(len(link.tasks) for link in self._links)
+        return sum(link.load for link in self._links)
 
     def __del__(self) -> None:
         if hasattr(self, "_engine"):  # It has none if loading failed.

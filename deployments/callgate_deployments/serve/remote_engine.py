@@ -29,7 +29,7 @@ class RemoteEngine:
         self.config = config  # It is replaced after a change that leaves the engines alone.
         self._deployment = deployment
         self._links = ReplicaLinks(deployment, config)
-        self._requests = Counter[str]()  # By tenant.
+        self._requests = Counter[tuple[str, bool]]()  # By tenant, with its batches apart.
 
     @property
     def replica_count(self) -> int:
@@ -45,17 +45,20 @@ class RemoteEngine:
 
     async def generate(self, generation: Generation, emit: Emit) -> None:
         max_requests = self._replica_capacity * self.config.replicas.max
-        if self._requests[generation.tenant] >= max_requests and not generation.resumed:
+        owner = (generation.tenant, generation.in_background)
+        if self._requests[owner] >= max_requests and not generation.resumed:
             raise queue_is_full()
-        self._requests[generation.tenant] += 1
+        self._requests[owner] += 1
         try:
             if not self._links.open:
                 await self._wait_for_a_replica()
-            link: EngineLink | None = self._choose_link(generation.affinity, generation.adapter)
+            link: EngineLink | None = self._choose_link(
+                generation.affinity, generation.adapter, generation.in_background
+            )
             while link:  # A generation that has not started may be handed over to another link.
                 link = await link.generate(generation, emit)
         finally:
-            self._requests[generation.tenant] -= 1
+            self._requests[owner] -= 1
 
     async def try_grammar(self, tenant: str, tag: str) -> GrammarVerdict:
         return await self._ask(
@@ -108,10 +111,15 @@ class RemoteEngine:
         names = sorted(links)
         return links[names[zlib.crc32(tenant.encode()) % len(names)]]
 
-    def _choose_link(self, affinity: bytes, adapter: Adapter | None = None) -> EngineLink:
+    def _choose_link(
+        self, affinity: bytes, adapter: Adapter | None = None, in_background: bool = False
+    ) -> EngineLink:
         links = self._links.responsive() or self._links.open  # A silent one is the last resort.
         name = choose_replica(
-            loads={name: link.load for name, link in links.items()},
+            loads={
+                name: link.load + (link.background_load if in_background else 0)
+                for name, link in links.items()
+            },
             affinity=affinity,
             slots=self._links.slots,
             capacity=self._replica_capacity,

@@ -41,7 +41,10 @@ class _RouterReplica:
         self._router.open_requests.refuses_more = True
         if at_once:
             await self._router.open_requests.end_all()
-        return self._router.open_requests.count
+        open_count = self._router.open_requests.count
+        if at_once or not open_count:  # This process is about to be killed.
+            await self._router.accounting.flush()
+        return open_count
 
 
 class ProxiedRouter(_RouterReplica, IngressBuiltAtStart):
@@ -81,6 +84,7 @@ class ListeningRouter(_RouterReplica):
         draining = asyncio.create_task(self._server.drain())
         await asyncio.wait([draining], timeout=max(timeout_s - _ENDING_MARGIN_S, timeout_s / 2))
         await self._router.open_requests.end_all()
+        await self._router.accounting.flush()
 
 
 async def _start_router(config: ClusterConfig, has_engines: bool) -> tuple[Router, FastAPI]:

@@ -1,1 +1,1 @@
-"""What is recorded about a request: metrics, usage records, traces and logs."""
+"""What is recorded about a request: metrics, usage records, captures, traces and logs."""

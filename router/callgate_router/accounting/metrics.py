@@ -10,9 +10,9 @@ from typing import Literal, NamedTuple, get_args
 from prometheus_client import CollectorRegistry, Counter, Gauge, Metric, disable_created_metrics
 
 from callgate_router.accounting.histogram import DurationHistogram
-from callgate_router.accounting.usage_log import RequestOutcome
 from callgate_router.core.errors import RequestError
 from callgate_router.core.events import CallOutcome
+from callgate_router.core.usage_record import RequestOutcome
 
 FallbackReason = Literal["no_replica", "queue_full", "context_length"]
 
@@ -57,6 +57,9 @@ class Metrics:
         self.pooled_inputs = self._add_counter("pooled_inputs", "Inputs embedded or scored.")
         self.resumed_streams = self._add_counter(
             "resumed_streams", "Generations that went on after their engine was lost."
+        )
+        self.preemptions = self._add_counter(
+            "preemptions", "Times that a batch's generation gave its slot to another request."
         )
         self.relaxed_grammars = self._add_counter(
             "relaxed_grammars", "Requests whose schemas cost too much to enforce in full."
@@ -128,6 +131,7 @@ class RequestSeries:
         self.images = metrics.images.labels(*labels)
         self.pooled_inputs = metrics.pooled_inputs.labels(*labels)
         self.resumed_streams = metrics.resumed_streams.labels(*labels)
+        self.preemptions = metrics.preemptions.labels(*labels)
         self.relaxed_grammars = metrics.relaxed_grammars.labels(*labels)
         self.time_to_first_token = metrics.time_to_first_token.labels(*labels)
         self.time_between_tokens = metrics.time_between_tokens.labels(*labels)

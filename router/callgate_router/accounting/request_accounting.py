@@ -3,19 +3,30 @@
 import os
 import string
 import time
-from datetime import UTC, datetime
+from collections.abc import Callable
 from urllib.parse import quote
 
+from msgspec.structs import replace
+
+from callgate_router.accounting.capture_store import PendingCapture
+from callgate_router.accounting.endings import FINISHED, Ending
+from callgate_router.accounting.histogram import HistogramSeries
 from callgate_router.accounting.metrics import FallbackReason, RequestLabels
 from callgate_router.accounting.router_accounting import Accounting
-from callgate_router.accounting.usage_log import RequestOutcome, UsageRecord
-from callgate_router.core.errors import RequestError
-from callgate_router.core.events import CallOutcome, Usage
+from callgate_router.config.price import Price
+from callgate_router.core.events import FINISH_REASONS, CallOutcome, Finish, Usage
+from callgate_router.core.times import now
+from callgate_router.core.usage_record import UsageRecord
+from callgate_router.tenants.budget import Spending
+from callgate_router.tenants.budget_ledger import BudgetCharge
 from callgate_router.tenants.caller import Caller
 from callgate_router.tenants.reservation import QuotaReservation
 
-_CLIENT_CLOSED_REQUEST = 499  # nginx's status for a client that left. It is recorded, never sent.
+REPORT_EVERY_S = 3  # For a request that is still open. A router that is killed loses no more.
+_MAX_USER_LENGTH = 256
+_MAX_RECORDED_CALLS = 256
 _NO_USAGE = Usage(0, 0, 0)
+_NO_PRICE = Price()
 
 # The milestones of a request. A trace has them as events with these names.
 _PROMPT_READY = "prompt ready"
@@ -24,7 +35,7 @@ _FIRST_TOKEN = "first token"
 
 
 class RequestAccounting:
-    """The record of one request in its tenant's quota, the metrics, the usage log and a trace.
+    """The record of one request in its tenant's limits, the metrics, the usage and a trace.
 
     It exists from the moment that the request's tenant is known, so that every refusal is recorded.
     The request's reply calls `open`, `prompt_is_ready`, `started_on` and `step` as it gets that
@@ -32,18 +43,26 @@ class RequestAccounting:
     """
 
     def __init__(self, caller: Caller, accounting: Accounting) -> None:
-        self.id = new_request_id()
+        self.id = caller.batch_line.request_id if caller.batch_line else new_request_id()
         self.tenant = caller.tenant
         self.model = ""  # The configured name, once the request is known to name a model.
         self.route = ""  # The route that the request named instead, if any.
+        self.reply_id: str | None = None
+        self.user: str | None = None
+        self.capture: PendingCapture | None = None
+        self._budget_charge = BudgetCharge(accounting.budgets, caller.tenant)
         self._reservation = QuotaReservation(accounting.quotas, caller.tenant, slot=self.id)
         self._caller = caller
         self._accounting = accounting
         self._is_open = False
         self._is_closed = False
         self._replicas: list[str] = []  # The engine replicas that have run the request.
+        self._price = _NO_PRICE
+        self._usage_so_far: Callable[[], Usage] | None = None
+        self._finish_reason: str | None = None
+        self._calls: list[CallOutcome] = []
         # All times are those of `time.monotonic`.
-        self._arrived_at = time.monotonic()
+        self._arrived_at = self._reported_at = time.monotonic()
         self._milestones: dict[str, float] = {}
         self._last_step_at: dict[int, float] = {}  # By the index of the choice.
 
@@ -76,6 +95,7 @@ class RequestAccounting:
         self.series = self._accounting.metrics.series_for(self.labels)
         self.series.open_requests.inc()
         self._is_open = True
+        self._budget_charge.check()
         await self._reservation.claim_request()
 
     def move_to(self, model: str) -> None:
@@ -91,48 +111,69 @@ class RequestAccounting:
         series = self._accounting.metrics.series_for(self.labels._replace(model=target))
         series.fallbacks[reason].inc()
 
-    async def prompt_is_ready(self, tokens: int) -> None:
+    async def prompt_is_ready(self, usage_so_far: Callable[[], Usage], price: Price) -> None:
         """Charge the prompt's tokens, or raise `RequestError`. Latencies count from here."""
-        await self._reservation.claim_prompt(tokens)
+        self._usage_so_far = usage_so_far
+        self._price = price
+        usage = usage_so_far()
+        await self._reservation.claim_prompt(usage.prompt_tokens)
+        await self._budget_charge.claim(self._spending(usage))
         self._milestones[_PROMPT_READY] = time.monotonic()
+        if not self._is_closed:
+            self._accounting.records.open_requests.add(self)
 
     def started_on(self, replica: str) -> None:
         """Record that an engine replica has started to generate one of the choices."""
         if not self.has_started:
-            self.series.queue_wait.observe(self._mark_milestone(_ENGINE_STARTED))
+            self._mark_milestone(_ENGINE_STARTED, self.series.queue_wait)
         if replica not in self._replicas:
             self._replicas.append(replica)
 
     def step(self, choice: int, tokens: int) -> None:
         """Time one engine step of a choice, and charge its tokens. This runs for every token."""
-        now = time.monotonic()
+        step_at = time.monotonic()
         previous_step_at = self._last_step_at.get(choice)
-        self._last_step_at[choice] = now
+        self._last_step_at[choice] = step_at
         if previous_step_at:
-            self.series.time_between_tokens.observe(now - previous_step_at)
+            self.series.time_between_tokens.observe(step_at - previous_step_at)
         elif _FIRST_TOKEN not in self._milestones:
-            self.series.time_to_first_token.observe(self._mark_milestone(_FIRST_TOKEN))
+            self._mark_milestone(_FIRST_TOKEN, self.series.time_to_first_token)
         self._reservation.charge(tokens)
 
-    def count_calls(self, outcomes: list[CallOutcome]) -> None:
-        for outcome in outcomes:
+    def choice_finished(self, finish: Finish, calls: list[CallOutcome]) -> None:
+        """Of several choices, the record has the first one's reason, and the calls of all."""
+        self._finish_reason = self._finish_reason or FINISH_REASONS[finish.reason]
+        self._calls += calls[: _MAX_RECORDED_CALLS - len(self._calls)]
+        for outcome in calls:
             self.series.tool_calls[outcome].inc()
 
-    async def close(self, status: int, usage: Usage = _NO_USAGE) -> None:
-        """Record how the request ended, and settle its quota.
+    async def report(self) -> UsageRecord | None:
+        """Return a record of the open request so far, if one is due."""
+        if not self._usage_so_far or time.monotonic() - self._reported_at < REPORT_EVERY_S:
+            return None
+        self._reported_at = time.monotonic()
+        usage = self._usage_so_far() if self.has_started else _NO_USAGE
+        record = replace(self._usage_record(usage, FINISHED), outcome="open")
+        if self.has_started:
+            await self._budget_charge.settle(self._spending(usage))
+        return record
 
-        For a stream, `status` may differ from the 200 that was sent.
-        """
+    async def close(self, ending: Ending, usage: Usage = _NO_USAGE) -> None:
+        """Record how the request ended, and settle its quota and its budgets."""
         if self._is_closed:
             return
         self._is_closed = True
-        if not self.has_started:
-            usage = _NO_USAGE  # A prompt that no engine started is not charged.
-        record = self._usage_record(usage, status)
+        self._accounting.records.open_requests.discard(self)
+        self._usage_so_far = None  # It would keep the reply in a reference cycle.
+        # A prompt that no engine started is not charged. Nor is a batch's line that has no answer.
+        if not self.has_started or (self._caller.batch_line and ending != FINISHED):
+            usage = _NO_USAGE
+        record = self._usage_record(usage, ending)
         if self.model:
-            self._update_metrics(record)
-        if usage_log := self._accounting.usage_log:
-            usage_log.add(record)
+            self._update_metrics(ending, usage)
+        self._accounting.add_record(record)
+        if self.capture:
+            self._accounting.captures.add(record, self.capture)
         if tracer := self._accounting.tracer:
             tracer.add_span(
                 record,
@@ -141,57 +182,63 @@ class RequestAccounting:
                 events=self._milestones,
             )
         uncached_tokens = usage.prompt_tokens - usage.cached_tokens
-        await self._reservation.release(used_tokens=uncached_tokens + usage.output_tokens)
+        try:
+            await self._budget_charge.settle(self._spending(usage))
+        finally:
+            await self._reservation.release(used_tokens=uncached_tokens + usage.output_tokens)
 
-    def _mark_milestone(self, name: str) -> float:
-        """Note the time of a milestone, and return the seconds since the prompt was ready."""
-        now = time.monotonic()
-        self._milestones[name] = now
-        return now - self._milestones[_PROMPT_READY]
+    def _spending(self, usage: Usage) -> Spending:
+        return Spending(usage.prompt_tokens + usage.output_tokens, self._price.cost_of(usage))
 
-    def _usage_record(self, usage: Usage, status: int) -> UsageRecord:
+    def _mark_milestone(self, name: str, waits: HistogramSeries) -> None:
+        """A batch is meant to wait, so its waits stay out of the metrics that alerts watch."""
+        self._milestones[name] = time.monotonic()
+        if not self.tenant.in_background:
+            waits.observe(self._milestones[name] - self._milestones[_PROMPT_READY])
+
+    def _seconds_between(self, start: float | None, milestone: str) -> float | None:
+        end = self._milestones.get(milestone)
+        return round(max(0, end - start), 4) if start and end else None
+
+    def _usage_record(self, usage: Usage, ending: Ending) -> UsageRecord:
+        caller = self._caller
+        ready_at = self._milestones.get(_PROMPT_READY)
         return UsageRecord(
             id=self.id,
-            x_request_id=self._caller.x_request_id,
-            time=datetime.now(UTC),
+            x_request_id=caller.x_request_id,
+            time=now(),
             model=self.model,
             route=self.route or None,
             tenant=self.tenant.name,
-            outcome=_outcome(status),
-            status=status,
+            outcome=ending.outcome,
+            status=ending.status,
             prompt_tokens=usage.prompt_tokens,
             cached_tokens=usage.cached_tokens,
             output_tokens=usage.output_tokens,
             seconds=round(time.monotonic() - self._arrived_at, 3),
             replicas=self._replicas,
+            reply_id=self.reply_id,
+            batch_id=caller.batch_line.batch_id if caller.batch_line else None,
+            key=caller.key_name,
+            user=self.user and self.user[:_MAX_USER_LENGTH],
+            cost=round(self._price.cost_of(usage), 12),
+            prompt_seconds=self._seconds_between(self._arrived_at, _PROMPT_READY),
+            queue_seconds=self._seconds_between(ready_at, _ENGINE_STARTED),
+            first_token_seconds=self._seconds_between(ready_at, _FIRST_TOKEN),
+            finish_reason=self._finish_reason,
+            error_code=ending.error_code,
+            calls=self._calls,
         )
 
-    def _update_metrics(self, record: UsageRecord) -> None:
+    def _update_metrics(self, ending: Ending, usage: Usage) -> None:
         series = self._accounting.metrics.series_for(self.labels)
         if self._is_open:
             series.open_requests.dec()
-        series.requests[record.outcome].inc()
-        series.prompt_tokens.inc(record.prompt_tokens)
-        series.cached_tokens.inc(record.cached_tokens)
-        series.output_tokens.inc(record.output_tokens)
+        series.requests[ending.outcome].inc()
+        series.prompt_tokens.inc(usage.prompt_tokens)
+        series.cached_tokens.inc(usage.cached_tokens)
+        series.output_tokens.inc(usage.output_tokens)
 
 
 def new_request_id() -> str:
     return f"req_{os.urandom(16).hex()}"
-
-
-def status_of(error: BaseException | None) -> int:
-    """Return the status of a request that did not finish. With no error, its client has left."""
-    if isinstance(error, RequestError):
-        return error.status
-    return 500 if isinstance(error, Exception) else _CLIENT_CLOSED_REQUEST
-
-
-def _outcome(status: int) -> RequestOutcome:
-    if status == 200:
-        return "ok"
-    if status == _CLIENT_CLOSED_REQUEST:
-        return "cancelled"
-    if status < 500:
-        return "refused"
-    return "failed"

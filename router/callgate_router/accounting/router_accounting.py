@@ -1,12 +1,20 @@
 """The accounting that all the requests of one router share."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 
+from callgate_router.accounting.budget_metrics import BudgetMetrics
+from callgate_router.accounting.capture_store import CaptureStore
 from callgate_router.accounting.metrics import Metrics
+from callgate_router.accounting.record_writer import RecordWriter
+from callgate_router.accounting.request_line import print_request_line
 from callgate_router.accounting.tracing import Tracer
 from callgate_router.accounting.usage_log import UsageLog
 from callgate_router.config.schema import ClusterConfig
+from callgate_router.core.usage_record import UsageRecord
+from callgate_router.storage.database import Database
 from callgate_router.storage.valkey_store import ValkeyStore
+from callgate_router.tenants.budget_ledger import BudgetLedger
 from callgate_router.tenants.directory import TenantDirectory
 from callgate_router.tenants.quotas import Quotas
 
@@ -14,48 +22,90 @@ _RETRY_EVERY_S = 1
 
 
 class Accounting:
-    """The quotas, metrics, usage log and tracer that record each request."""
+    """The quotas, budgets, metrics, logs, database and tracer that record each request."""
 
     def __init__(
-        self, config: ClusterConfig, directory: TenantDirectory, store: ValkeyStore
+        self,
+        config: ClusterConfig,
+        directory: TenantDirectory,
+        store: ValkeyStore,
+        database: Database,
     ) -> None:
         self.quotas = Quotas(store)
+        self.budgets = BudgetLedger(database, store, directory, config.state_folder)
+        self.records = RecordWriter(database, config.state_folder)
+        self.captures = CaptureStore(database, config.retention)
         self.metrics = Metrics()
         self.tracer = Tracer(config.otlp_endpoint) if config.otlp_endpoint else None
         self._usage_log = UsageLog(config.usage_log)
+        self._prints_lines = config.log_requests
         self._directory = directory
-        _add_router_gauges(self.metrics, directory, store)
-        unwritten = self.metrics.add_gauge(
-            "unwritten_usage_records", "Usage records that wait for their file to take them."
-        )
-        unwritten.set_function(lambda: self._usage_log.unwritten_count)
+        self._database = database
+        self._add_gauges(store)
 
-    async def retry_usage_records(self) -> None:
-        """Keep trying to write the records that could not be written, until cancelled."""
+    @property
+    def tasks(self) -> dict[str, Callable[[], Awaitable[None]]]:
+        """The background work, by its purpose."""
+        tasks = {"settles quotas": self.quotas.run, "retries usage records": self._retry_usage_log}
+        if not self._database.is_configured:
+            return dict(tasks)
+        return tasks | {
+            "follows budgets": self.budgets.run,
+            "saves usage records": self.records.keep_saving,
+            "delivers usage records": self.records.keep_delivering,
+            "writes captures": self.captures.writing.run,
+        }
+
+    def add_record(self, record: UsageRecord) -> None:
+        """Write down a request that has ended.
+
+        Without a file for the usage log, it goes to standard output, but only if there are tenants.
+        """
+        if self._usage_log.path or self._directory.has_tenants:
+            self._usage_log.add(record)
+        if self._database.is_configured:
+            self.records.add(record)
+        if self._prints_lines:
+            print_request_line(record)
+
+    async def flush(self) -> None:
+        """Give the database what this router has recorded so far, within a few seconds."""
+        if self._database.is_configured:
+            await asyncio.gather(self.records.flush(), self.captures.flush())
+
+    async def _retry_usage_log(self) -> None:
         while True:
             await asyncio.sleep(_RETRY_EVERY_S)
             self._usage_log.write_backlog()
 
-    @property
-    def usage_log(self) -> UsageLog | None:
-        """The usage log, or None if no records are wanted.
+    def _add_gauges(self, store: ValkeyStore) -> None:
+        """Add the metrics that describe the router itself rather than its requests."""
 
-        Without a configured file, records go to standard output, but only while there are tenants.
-        """
-        if self._usage_log.path or self._directory.has_tenants:
-            return self._usage_log
-        return None
+        def add(name: str, description: str, value: Callable[[], float]) -> None:
+            self.metrics.add_gauge(name, description).set_function(value)
 
-
-def _add_router_gauges(metrics: Metrics, directory: TenantDirectory, store: ValkeyStore) -> None:
-    """Add the metrics that describe the router itself rather than its requests."""
-    metrics.add_gauge("routers", "1 for each router.").set(1)
-    tenants_in_force = metrics.add_gauge(
-        "tenants_in_force", "0 while the tenants' file has an edit that was refused."
-    )
-    tenants_in_force.set_function(lambda: not directory.refused_edit)
-    if store.is_configured:
-        store_up = metrics.add_gauge(
-            "store_up", "0 while the store does not answer, or refuses writes."
+        add("routers", "1 for each router.", lambda: 1)
+        add(
+            "tenants_in_force",
+            "0 while the tenants' file has an edit that was refused.",
+            lambda: not self._directory.refused_edit,
         )
-        store_up.set_function(lambda: store.is_up)
+        add(
+            "unwritten_usage_records",
+            "Usage records that wait for their file to take them.",
+            lambda: self._usage_log.unwritten_count,
+        )
+        if store.is_configured:
+            add(
+                "store_up",
+                "0 while the store does not answer, or refuses writes.",
+                lambda: store.is_up,
+            )
+        if self._database.is_configured:
+            add("database_up", "0 while the database cannot be used.", lambda: self._database.is_up)
+            add(
+                "spooled_usage_files",
+                "Files of usage records that wait on this machine for the database.",
+                lambda: self.records.waiting_files,
+            )
+            self.metrics.registry.register(BudgetMetrics(self.budgets, self._directory))

@@ -6,8 +6,8 @@ OpenTelemetry is an optional dependency, so it is imported only where it is used
 import time
 from collections.abc import Mapping
 
-from callgate_router.accounting.usage_log import UsageRecord
 from callgate_router.core.errors import ConfigError
+from callgate_router.core.usage_record import UsageRecord
 
 _TRACES_PATH = "/v1/traces"
 

@@ -6,42 +6,18 @@ import os
 import sys
 from collections import deque
 from contextlib import suppress
-from datetime import datetime
 from itertools import islice
-from typing import Literal
 
 import msgspec
 
 from callgate_router.core.errors import ConfigError
+from callgate_router.core.usage_record import UsageRecord
 
 logger = logging.getLogger(__name__)
 
-RequestOutcome = Literal["ok", "cancelled", "refused", "failed"]
 _FILE_MODE = 0o640
 _MAX_UNWRITTEN = 100_000  # About 40 MB.
 _RECORDS_PER_WRITE = 2000
-
-
-class UsageRecord(msgspec.Struct, frozen=True, kw_only=True, tag_field="type", tag="usage"):
-    """A line of the usage log. It has no API key, and no text of the prompt or the reply.
-
-    Operators' programs read these lines, so the fields are a public format.
-    """
-
-    version: int = 1
-    id: str
-    x_request_id: str | None
-    time: datetime  # When the request ended.
-    tenant: str
-    model: str  # Empty if the request named none that its tenant may use.
-    route: str | None = None  # The route through which the request reached that model.
-    outcome: RequestOutcome
-    status: int
-    prompt_tokens: int  # Including the cached ones.
-    cached_tokens: int
-    output_tokens: int
-    seconds: float
-    replicas: list[str]  # The engine replicas that ran the request.
 
 
 class UsageLog:

@@ -13,6 +13,7 @@ TokenCount = Annotated[int, Meta(ge=1, lt=2**31)]
 Salt = Annotated[str, Meta(min_length=1, max_length=128)]
 StopString = Annotated[str, Meta(max_length=1024)]
 StopStrings = Annotated[list[StopString], Meta(max_length=64)]
+Priority = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 _Penalty = Annotated[float, Meta(ge=-2, le=2)]
 _Bias = Annotated[float, Meta(ge=-100, le=100)]
 
@@ -29,6 +30,10 @@ class SamplingFields(Struct, kw_only=True):
     model: str | None = None
     stream: bool | None = None
     cache_salt: Salt | None = None
+    priority: Priority | None = None
+    # These only label the usage record, so a value that is not text is ignored, and not refused.
+    user: Any = None
+    safety_identifier: Any = None
 
     min_tokens: Annotated[int, Meta(ge=0)] | None = None
     temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
@@ -42,6 +47,10 @@ class SamplingFields(Struct, kw_only=True):
     logit_bias: Annotated[dict[int, _Bias], Meta(max_length=1024)] | None = None
     stop_token_ids: Annotated[tuple[int, ...], Meta(max_length=64)] | None = None
     ignore_eos: bool | None = None
+
+    @property
+    def user_name(self) -> str | None:
+        return first_text(self.user, self.safety_identifier)
 
     def refuse_if_set(self, *fields: str) -> None:
         """Raise for the first of these unsupported fields that is set. Empty or false is unset."""
@@ -59,3 +68,7 @@ class SamplingFields(Struct, kw_only=True):
             # This asks for the likeliest token only, which vLLM spells `top_k=1`.
             settings.update(top_p=1.0, top_k=1)
         return {field: value for field, value in settings.items() if value is not None}
+
+
+def first_text(*values: object) -> str | None:
+    return next((value for value in values if isinstance(value, str) and value), None)

@@ -19,6 +19,10 @@ class WholeSerializer(Protocol):
     """Writes the events of one reply as the bytes that its API specifies."""
 
     @property
+    def id(self) -> str:
+        """The id that the reply has in its body."""
+
+    @property
     def streaming(self) -> bool:
         """Whether the client asked for a stream. Only a `ReplySerializer` can write one."""
 

@@ -55,7 +55,7 @@ class BadLine(Struct, frozen=True):
 
 def read_requests(path: Path) -> Iterator[BatchRequest | BadLine]:
     """Yield an item for each line that is not blank. A bad line does not stop the reading."""
-    first_line_by_id: dict[str, int] = {}
+    first_line_by_id: dict[bytes, int] = {}  # By its hash, since an id may be long.
     for number, line in enumerate(_read_lines(path), 1):
         if not line.strip():
             continue
@@ -65,13 +65,17 @@ def read_requests(path: Path) -> Iterator[BatchRequest | BadLine]:
                 raise RequestError(f"It is longer than {MAX_BODY_BYTES} bytes.")
             custom_id = decode(line, _LineId, "line").custom_id
             request = _parse_request(number, line)
-            first_line = first_line_by_id.setdefault(custom_id, number)
+            first_line = first_line_by_id.setdefault(_hash(custom_id), number)
             if first_line != number:
                 raise RequestError(f"Its `custom_id` is that of line {first_line}.")
         except RequestError as error:
             yield BadLine(number, custom_id, error.message)
         else:
             yield request
+
+
+def _hash(text: str) -> bytes:
+    return hashlib.blake2b(text.encode(), digest_size=16).digest()
 
 
 def _parse_request(number: int, line: bytes) -> BatchRequest:

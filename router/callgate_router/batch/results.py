@@ -1,4 +1,4 @@
-"""A batch's output file, which has one result on each line.
+"""The output file of `callgate batch`, which has one result on each line.
 
 The file is also the batch's only record of progress. A batch that is run again keeps the
 successful results that it finds there, and runs only the other requests.
@@ -10,31 +10,17 @@ import os
 from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw
 
 from callgate_router.batch.requests import BadLine, BatchRequest
+from callgate_router.batch.result_lines import LineResponse, ResultLine
 from callgate_router.config.schema import Config
 from callgate_router.core.errors import ConfigError
 
 _RESULT_PREFIX = b'{"id":"batch_req_'  # How every line that Callgate writes begins.
-
-
-class _Response(Struct):
-    status_code: int
-    request_id: str
-    body: Raw
-
-
-class _Result(Struct):
-    """A line of the output, in OpenAI's batch format."""
-
-    id: str
-    custom_id: str | None
-    response: _Response | None
-    error: dict[str, Any] | None
 
 
 class ResultsFile:
@@ -49,13 +35,10 @@ class ResultsFile:
 
     def add_response(self, request: BatchRequest, status: int, body: bytes) -> None:
         request_id = f"req_{os.urandom(16).hex()}"
-        result = _Result(
-            id=self._result_ids[request.custom_id],
-            custom_id=request.custom_id,
-            response=_Response(status, request_id, Raw(body)),
-            error=None,
+        response = LineResponse(status, request_id, Raw(body))
+        self._write(
+            ResultLine(self._result_ids[request.custom_id], request.custom_id, response, error=None)
         )
-        self._write(result)
 
     def add_bad_line(self, bad_line: BadLine) -> None:
         error = {
@@ -63,16 +46,14 @@ class ResultsFile:
             "message": f"line {bad_line.line}: {bad_line.problem}",
             "line": bad_line.line,
         }
-        result = _Result(
-            id=f"batch_req_{os.urandom(16).hex()}",
-            custom_id=bad_line.custom_id,
-            response=None,
-            error=error,
+        self._write(
+            ResultLine(
+                f"batch_req_{os.urandom(16).hex()}", bad_line.custom_id, response=None, error=error
+            )
         )
-        self._write(result)
 
-    def _write(self, result: _Result) -> None:
-        self._file.write(msgspec.json.encode(result) + b"\n")
+    def _write(self, result: ResultLine) -> None:
+        self._file.write(result.encode())
         self._file.flush()
 
 
@@ -127,7 +108,7 @@ def _find_successes(file: BinaryIO, path: Path, ids: Mapping[str, str]) -> dict[
     file.seek(0)
     for number, line in enumerate(file, 1):
         try:
-            result = msgspec.json.decode(line, type=_Result)
+            result = msgspec.json.decode(line, type=ResultLine)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             if not line.strip() or _is_partial_result(line):
                 continue

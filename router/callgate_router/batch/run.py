@@ -10,6 +10,7 @@ from callgate_router.batch.results import ResultsFile
 from callgate_router.core.errors import RequestError
 from callgate_router.service.endpoints import answer
 from callgate_router.service.router import Router
+from callgate_router.tenants.caller import Caller
 
 logger = logging.getLogger(__name__)
 
@@ -36,23 +37,22 @@ async def run_batch(
                 results.add_bad_line(request)
                 on_progress(request.line, request.problem)
             elif request.custom_id not in results.answered_ids:
-                error_message = await _run_request(router, request, results)
-                on_progress(request.line, error_message)
+                status, body, error = await answer_line(router, request, Caller())
+                results.add_response(request, status, body)
+                on_progress(request.line, error.message if error else None)
 
     await asyncio.gather(*(worker() for _ in range(concurrency)))
 
 
-async def _run_request(router: Router, request: BatchRequest, results: ResultsFile) -> str | None:
-    """Run one request and write its result. Return its error message if it failed."""
+async def answer_line(
+    router: Router, request: BatchRequest, caller: Caller
+) -> tuple[int, bytes, RequestError | None]:
+    """Run one request. Return the status and the body of its response, and any error."""
     try:
-        body = await answer(router, request.url, request.body)
+        return 200, await answer(router, request.url, request.body, caller), None
     except RequestError as refusal:
-        error = refusal
+        return refusal.status, error_body(refusal), refusal.with_traceback(None)
     except Exception:
-        logger.exception("Line %d failed.", request.line)
-        error = RequestError("Callgate failed to handle the request.", status=500)
-    else:
-        results.add_response(request, 200, body)
-        return None
-    results.add_response(request, error.status, error_body(error))
-    return error.message
+        logger.exception("Line %d of a batch failed.", request.line)
+        failure = RequestError("Callgate failed to handle the request.", status=500)
+        return failure.status, error_body(failure), failure

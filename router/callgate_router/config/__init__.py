@@ -1,6 +1,6 @@
 """Callgate's configuration, which has one schema whether it comes from flags, a file or Serve.
 
-`schema` has the top-level keys, and `model`, `routes`, `router`, `replicas` and `access` have the
+`schema` has the top-level keys, and `model`, `routes`, `router`, `access` and others have the
 sections under them. `loading` turns a file or plain data into a validated `Config`. `catalog` is
 the part of it that running routers follow.
 

@@ -10,6 +10,7 @@ from pydantic_core import ErrorDetails
 
 from callgate_router.config.access import AccessConfig
 from callgate_router.config.adapters import adapter_names_of_entry
+from callgate_router.config.database import sqlite_path, sqlite_url
 from callgate_router.config.files import absolute_path, find_path
 from callgate_router.config.model import ModelConfig
 from callgate_router.config.schema import ClusterConfig, Config
@@ -91,6 +92,10 @@ def load_access(config: ClusterConfig, text: bytes, served_names: Collection[str
         merged = {key: value + getattr(from_file, key) for key, value in other_keys.items()}
         access = validate(AccessConfig, merged, folders=[])
         access.check_models([*upcoming_names, *served_names])
+        if config.capture and not config.database_url:
+            raise ValueError("capture, which --enable-log-requests sets, needs a `database`")
+        if not config.database_url:
+            access.check_needs_no_database()
         return access
 
 
@@ -124,6 +129,8 @@ def _parse_top_level(kind: type[ConfigT], data: object, folders: list[Path]) -> 
     for key in _FILE_KEYS:
         if path := getattr(config, key):
             update[key] = str(absolute_path(path, folders[0]))
+    if path := sqlite_path(config.database):
+        update["database"] = sqlite_url(absolute_path(path, folders[0]))
     return config.model_copy(update=update)
 
 

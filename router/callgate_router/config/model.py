@@ -20,6 +20,7 @@ from callgate_parsers.formats.registry import get_format
 from callgate_router.config.adapters import AdapterConfig
 from callgate_router.config.engine_args import lift_model_keys, parse_max_model_len
 from callgate_router.config.files import FileOrText, TemplateFile
+from callgate_router.config.price import Price
 from callgate_router.config.replicas import ReplicaCount, Replicas
 from callgate_router.config.section import Name, Names, Section, normalize_keys, one_or_many
 from callgate_router.config.vllm_flags import filter_engine_args
@@ -35,7 +36,7 @@ DEFAULT_RUNNING_REQUESTS = 256  # Used where neither the configuration nor vLLM 
 ROUTER_KEYS = (
     "aliases", "chat_template", "default_chat_template_kwargs", "allow_control_tokens",
     "prompt_cache_mb", "tool_parser_plugin", "tool_call_parser", "reasoning_parser", "strict_tools",
-    "lower_max_tokens", "max_retries", "replicas", "allowed_media_domains", "adapters",
+    "lower_max_tokens", "max_retries", "replicas", "allowed_media_domains", "adapters", "price",
 )  # fmt: skip
 
 
@@ -88,6 +89,7 @@ class ModelConfig(Section):
     lower_max_tokens: bool = False
     allowed_media_domains: _Domains = ()  # The only hosts from which images are fetched.
     adapters: tuple[AdapterConfig, ...] = ()
+    price: Price = Price()  # Its adapters have the same.
 
     # The engine.
     engine: EngineName | None = None

@@ -1,14 +1,17 @@
 """The keys at the top of a configuration, with their defaults."""
 
+import os
 from collections import Counter
+from pathlib import Path
 from typing import Annotated, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from callgate_router.config.access import AccessConfig
+from callgate_router.config.database import NO_DATABASE, DatabaseUrl, Retention, default_state_dir
 from callgate_router.config.model import ModelConfig
-from callgate_router.config.router import RouterConfig
+from callgate_router.config.router import Listen, RouterConfig
 from callgate_router.config.routes import RouteConfig, check_routes
 from callgate_router.config.section import Section
 
@@ -42,9 +45,14 @@ class ClusterConfig(AccessConfig):
     # The Valkey or Redis server that routers share. A repr omits it, as it may hold a password.
     store: _StoreUrl | None = Field(default=None, repr=False)
     stored_responses: StoredResponses = StoredResponses()
+    database: DatabaseUrl | None = Field(default=None, repr=False)
+    retention: Retention = Retention()
+    capture: bool = False  # As a tenant's `capture`, for requests with `api_keys` or with no key.
+    # Whether routers print a line for each request. With None, only `callgate serve`'s do.
+    log_requests: bool | None = None
     usage_log: str | None = None
     json_log: str | None = None
-    state_dir: str | None = None  # Where `callgate serve` keeps what outlives it.
+    state_dir: str | None = None  # See `state_folder`.
     otlp_endpoint: str | None = Field(default=None, pattern="^https?://")
     # Each router and engine replica serves its metrics on its node's first free port from this one.
     metrics_port: int = Field(default=9400, ge=1, le=65000)
@@ -52,6 +60,17 @@ class ClusterConfig(AccessConfig):
     engines_metrics_port: int | None = Field(default=None, ge=1, le=65535)
     # How long a replica that has been told to stop may take to finish its streams.
     drain_timeout_s: float = Field(default=600, ge=0)
+
+    @property
+    def database_url(self) -> str | None:
+        """The `database`, or else the one in this process's environment, if there is any."""
+        url = self.database or os.environ.get("CALLGATE_DATABASE", "").strip()
+        return url if url and url != NO_DATABASE else None
+
+    @property
+    def state_folder(self) -> Path:
+        """The folder on a router's machine for what must outlive the router."""
+        return Path(self.state_dir or default_state_dir((self.router.listen or Listen()).port))
 
 
 class Config(ClusterConfig):

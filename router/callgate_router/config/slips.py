@@ -47,13 +47,17 @@ def _slips_of_tenant(tenant: object) -> Iterator[str]:
         return
     if "models" in tenant and _is_blank(tenant["models"]):
         yield "models has no value: write [] for no model, or remove the key for all models"
+    keys = tenant.get("keys")
+    for index, key in enumerate(keys if isinstance(keys, list) else ()):
+        if isinstance(key, dict) and "expires" in key and _is_blank(key["expires"]):
+            yield f"keys[{index}].expires has no value: give a date, or remove it"
     limits = tenant.get("limits")
     for name, value in respell_keys(limits if isinstance(limits, dict) else {}).items():
         if name not in Limits.model_fields:
             continue
         if _is_blank(value):
             yield f"limits.{name} has no value: give a number, or remove the key for no limit"
-        elif _DOTS_BETWEEN_THOUSANDS.fullmatch(str(value)):
+        elif _DOTS_BETWEEN_THOUSANDS.fullmatch(str(value)) and not name.startswith("cost"):
             yield f"limits.{name} has a dot in its number: write only the digits"
         elif str(value).lower() == "true":
             yield f"limits.{name} must be a number"

@@ -64,7 +64,7 @@ REFUSED = {
         "clients ask with `stream_options.include_usage`, and `usage_log` has all"
     ),
     "enable_log_outputs": Refusal(
-        "tenants' text is never logged. `usage_log` has a record of each request"
+        "tenants' text is never logged. --enable-log-requests keeps it for `callgate inspect`"
     ),
     "enable_per_request_metrics": Refusal(
         "`usage_log` and `otlp_endpoint` have the times of each request"

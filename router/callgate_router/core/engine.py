@@ -82,6 +82,9 @@ class Generation(Struct, frozen=True, omit_defaults=True):
     # image's tokens itself, as Mistral's does.
     image_placeholder: tuple[int, ...] = ()
     adapter: Adapter | None = None
+    priority: int = 0  # Among its tenant's waiting generations, the lowest starts first.
+    # Whether it is a batch's. If so, it has a slot only while no other generation wants one.
+    in_background: bool = False
 
 
 class Logprob(Struct, frozen=True, array_like=True):

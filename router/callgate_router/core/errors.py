@@ -6,6 +6,8 @@ from callgate_router.core.request import Task
 
 logger = logging.getLogger(__name__)
 
+_MAX_SHOWN_ID_LENGTH = 100
+
 
 class RequestError(Exception):
     """A request failed. Each API writes this in its own shape.
@@ -42,6 +44,10 @@ class NoReplica(RequestError):
     """The model's version has no replica, and the request does not wait for one."""
 
 
+class Preempted(RequestError):
+    """A batch's generation had to give its slot to an interactive request. It may go on later."""
+
+
 class ConfigError(ValueError):
     """The operator asked for something that cannot be served."""
 
@@ -63,6 +69,12 @@ def wrong_task(task: Task) -> RequestError:
 
 def too_large(message: str, param: str | None = None, status: int = 400) -> RequestError:
     return RequestError(message, param, status=status, code="request_too_large")
+
+
+def not_found(kind: str, id: str, advice: str = "") -> RequestError:
+    """The error for an id that names no `kind` of thing, such as "file", of the client's own."""
+    message = f"No {kind} has the id {id[:_MAX_SHOWN_ID_LENGTH]!r}. {advice}"
+    return RequestError(message.strip(), status=404, code=f"{kind}_not_found")
 
 
 def server_is_stopping() -> RequestError:

@@ -54,6 +54,9 @@ class Finish(Struct, frozen=True):
     stop_string: str | None = None
 
 
+# OpenAI's word for each reason, which usage records have too.
+FINISH_REASONS = {"end": "stop", "stop_string": "stop", "length": "length", "calls": "tool_calls"}
+
 ReplyEvent = Event | Cached | Logprobs | Vector | Finish
 
 

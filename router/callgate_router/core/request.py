@@ -128,6 +128,8 @@ class Request(Struct, frozen=True):
     # Whether a `max_tokens` that the context has no room for is lowered, rather than refused.
     lower_max_tokens: bool = False
     pooling: PoolingOptions | None = None
+    priority: int = 0
+    user: str | None = None  # The client's name for the person behind the request.
 
     @property
     def task(self) -> Task:

@@ -27,9 +27,11 @@ class TenantThreadPool:
     would delay it whenever the loop is busy with tokens.
     """
 
-    def __init__(self, threads_per_tenant: int = THREADS_PER_TENANT) -> None:
+    def __init__(
+        self, threads_per_tenant: int = THREADS_PER_TENANT, threads: int = THREADS
+    ) -> None:
         self._threads_per_tenant = threads_per_tenant
-        self._pool = ThreadPoolExecutor(THREADS, "tenants")
+        self._pool = ThreadPoolExecutor(threads, "tenants")
         self._waiting: defaultdict[str, _Queue] = defaultdict(OrderedDict)
         self._running = Counter[str]()
         self._lock = Lock()

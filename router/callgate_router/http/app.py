@@ -9,9 +9,12 @@ from fastapi import FastAPI
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
+from callgate_router.batch.runner import BatchRunner
 from callgate_router.config.router import Cors
 from callgate_router.core.background import keep_running
 from callgate_router.core.errors import RequestError
+from callgate_router.http.admin_routes import AdminRoutes
+from callgate_router.http.batch_routes import BatchRoutes
 from callgate_router.http.error_response import error_response
 from callgate_router.http.middleware import TenantMiddleware
 from callgate_router.http.operator_routes import (
@@ -34,9 +37,11 @@ def create_app(
     Only a router in a cluster has `cluster_status` and `engine_metrics`.
     """
     shares = TenantShares(router.config.router.max_requests_per_tenant)
+    batches = BatchRunner(router)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        await router.read_database()
         # `/health` looks at this task.
         app.state.loading = asyncio.create_task(keep_running("waits for models", router.ready))
         tasks = [
@@ -44,7 +49,12 @@ def create_app(
             asyncio.create_task(router.run()),
             asyncio.create_task(keep_running("drops slow readers", shares.drop_slow_readers)),
         ]
+        if router.database.is_configured:
+            tasks.append(asyncio.create_task(keep_running("runs batches", batches.looking.run)))
         yield
+        router.is_stopping = True
+        await batches.hand_back_all()
+        await router.accounting.flush()
         for task in tasks:
             task.cancel()
 
@@ -52,10 +62,13 @@ def create_app(
 
     # These are plain Starlette routes. The handlers decode bodies with msgspec, so FastAPI's
     # resolution of parameters would only cost CPU.
-    for method, path, handler in Routes(router).table:
+    for method, path, handler in (
+        *Routes(router).table,
+        *BatchRoutes(router, batches).table,
+        *OperatorRoutes(router, cluster_status, engine_metrics).table,
+        *AdminRoutes(router).table,
+    ):
         app.add_route(path, handler, [method])
-    for path, handler in OperatorRoutes(router, cluster_status, engine_metrics).table.items():
-        app.add_route(path, handler)
 
     # The middleware that is added last runs first. CORS must come before the check of keys, since
     # a preflight request has no key, and a page must be able to read a 401.

@@ -2,9 +2,11 @@
 
 from starlette.datastructures import Headers
 
+from callgate_router.config.access import DEFAULT_TENANT
+from callgate_router.config.keys import KEY_PREFIX
 from callgate_router.core.errors import RequestError
-from callgate_router.tenants.directory import TenantDirectory
-from callgate_router.tenants.tenant import Tenant
+from callgate_router.service.router import Router
+from callgate_router.tenants.directory import KnownKey, TenantDirectory
 
 _PUBLIC_PATHS = ("/health", "/health/router")
 _ADMIN_PATH_PREFIXES = ("/metrics", "/admin/")
@@ -15,25 +17,36 @@ def is_public(directory: TenantDirectory, path: str) -> bool:
     return path in _PUBLIC_PATHS or (path == "/metrics" and not directory.requires_admin_key)
 
 
-def authenticate(directory: TenantDirectory, path: str, headers: Headers) -> Tenant | None:
-    """Return the tenant that sent a request, or None if the request is for an admin route.
+async def authenticate(router: Router, path: str, headers: Headers) -> KnownKey:
+    """Return the request's key. It has a `tenant` unless the request is for an admin route.
 
     Raise a 401 for an unknown key, and a 403 for a known key that does not open this route.
     """
-    bearer_token = _bearer_token(headers)
-    x_api_key = headers.get("x-api-key", "").strip()
-    tenant = directory.tenant_for_key(bearer_token) or directory.tenant_for_key(x_api_key)
-    is_admin = directory.is_admin(bearer_token) or directory.is_admin(x_api_key)
-    if not (tenant or is_admin):
-        message = "The API key is missing or wrong. Send it as `Authorization: Bearer KEY`."
+    directory = router.directory
+    offered = [key for key in (_bearer_token(headers), headers.get("x-api-key", "").strip()) if key]
+    known = _look_up(directory, offered)
+    if directory.requires_key and not known and any(key.startswith(KEY_PREFIX) for key in offered):
+        await router.issued_keys.catch_up()  # Another router may have issued it a moment ago.
+        known = _look_up(directory, offered)
+    valid = [key for key in known if not key.has_expired]
+    if not directory.requires_key:
+        valid.append(KnownKey(directory.tenants[DEFAULT_TENANT], name=None))
+    if not valid:
+        problem = "has expired" if known else "is missing or wrong"
+        message = f"The API key {problem}. Send a valid one as `Authorization: Bearer KEY`."
         raise RequestError(message, status=401, code="invalid_api_key")
-    if path.startswith(_ADMIN_PATH_PREFIXES):
-        if directory.requires_admin_key and not is_admin:
-            raise _permission_denied("an admin key")
-        return None
-    if not tenant:
-        raise _permission_denied("a tenant's key")
-    return tenant
+
+    is_for_admins = path.startswith(_ADMIN_PATH_PREFIXES)
+    if is_for_admins and not directory.requires_admin_key:
+        return valid[0]._replace(tenant=None)
+    for key in valid:
+        if is_for_admins == (key.tenant is None):
+            return key
+    raise _permission_denied("an admin key" if is_for_admins else "a tenant's key")
+
+
+def _look_up(directory: TenantDirectory, keys: list[str]) -> list[KnownKey]:
+    return [known for key in keys if (known := directory.look_up(key))]
 
 
 def _bearer_token(headers: Headers) -> str:

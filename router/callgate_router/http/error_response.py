@@ -5,6 +5,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
+from callgate_router.accounting.endings import ending_of
 from callgate_router.accounting.metrics import Metrics, RequestLabels
 from callgate_router.accounting.request_accounting import new_request_id
 from callgate_router.apis.anthropic.errors import error_payload
@@ -21,7 +22,7 @@ async def error_response(metrics: Metrics, request: Request, cause: Exception) -
     path = request.scope["path"]
     accounting = request.scope.get("accounting")
     if accounting:
-        await accounting.close(error.status)
+        await accounting.close(ending_of(error))
     if not path.startswith("/health"):
         tenant = request.scope.get("tenant")
         without_model = RequestLabels(tenant=tenant.name if tenant else "")

@@ -6,8 +6,8 @@ from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from callgate_router.accounting.endings import ending_of
 from callgate_router.accounting.logs import x_request_id
-from callgate_router.accounting.request_accounting import status_of
 from callgate_router.core.errors import RequestError, server_is_stopping
 from callgate_router.http.authentication import authenticate, is_public
 from callgate_router.http.direct_connection import wait_until_sent
@@ -21,8 +21,9 @@ _LOGGABLE_REQUEST_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
 
 
 class TenantMiddleware:
-    """ASGI middleware that finds each request's tenant by its key, and sets `scope["tenant"]`.
+    """ASGI middleware that finds each request's tenant by its key.
 
+    It sets `scope["tenant"]` and `scope["key_name"]`.
     A request to run a model also gets its `scope["accounting"]` here. However that request ends,
     this middleware sees that it is recorded.
     """
@@ -34,7 +35,7 @@ class TenantMiddleware:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            self._identify(scope)
+            await self._identify(scope)
             if tenant := scope["tenant"]:
                 if self._router.open_requests.refuses_more:
                     raise server_is_stopping()
@@ -49,7 +50,7 @@ class TenantMiddleware:
         else:
             await self._app(scope, receive, send)
 
-    def _identify(self, scope: Scope) -> None:
+    async def _identify(self, scope: Scope) -> None:
         """Check the request's key, and note its id for the log. Not every route has a tenant."""
         directory = self._router.directory
         scope["tenant"] = None
@@ -58,24 +59,26 @@ class TenantMiddleware:
         headers = Headers(scope=scope)
         request_id = headers.get("x-request-id", "")
         x_request_id.set(request_id if _LOGGABLE_REQUEST_ID.fullmatch(request_id) else None)
-        tenant = scope["tenant"] = authenticate(directory, scope["path"], headers)
+        key = await authenticate(self._router, scope["path"], headers)
+        tenant = scope["tenant"] = key.tenant
+        scope["key_name"] = key.name
         if tenant and scope["method"] == "POST" and scope["path"] in ENDPOINTS:
-            caller = Caller(tenant, x_request_id.get(), headers.get("traceparent"))
+            caller = Caller(tenant, key.name, x_request_id.get(), headers.get("traceparent"))
             scope["accounting"] = self._router.begin_request(caller)
 
     async def _call_for_tenant(self, scope: Scope, receive: Receive, send: Send) -> None:
         open_requests = self._router.open_requests
         open_requests.count += 1
-        status = status_of(None)
+        ending = ending_of(None)
         try:
             async with self._shares.taken_by(scope, receive) as counting_receive:
                 await self._app(scope, counting_receive, send)
                 # A response that the client does not read still takes up the router's memory.
                 await wait_until_sent(scope)
         except Exception as error:
-            status = status_of(error)
+            ending = ending_of(error)
             raise
         finally:
             open_requests.count -= 1
             if accounting := scope.get("accounting"):
-                await accounting.close(status)
+                await accounting.close(ending)

@@ -1,14 +1,14 @@
-"""The routes that operators and their tools use: health probes, metrics and `/admin`."""
+"""The routes that operators and their tools use: health probes, metrics and the status."""
 
 from collections.abc import Awaitable, Callable
 
-import msgspec
 from msgspec.structs import replace
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from callgate_router.core.errors import server_is_stopping, unavailable
+from callgate_router.http.handlers import RouteTable, json_response
 from callgate_router.service.router import Router
 from callgate_router.service.status import ClusterStatus
 
@@ -17,7 +17,7 @@ FetchMetricsPage = Callable[[], Awaitable[bytes]]
 
 
 class OperatorRoutes:
-    """The handlers of the operators' routes. `table` has them by path, and all are for GET."""
+    """The handlers of the operators' routes."""
 
     def __init__(
         self,
@@ -28,14 +28,14 @@ class OperatorRoutes:
         self._router = router
         self._cluster_status = cluster_status
         self._engine_metrics = engine_metrics
-        self.table: dict[str, Callable[[Request], Awaitable[Response]]] = {
-            "/health": self.health,
-            "/health/router": self.router_health,
-            "/metrics": self.metrics,
-            "/admin/tenants": self.tenants,
-        }
+        self.table: RouteTable = [
+            ("GET", "/health", self.health),
+            ("GET", "/health/router", self.router_health),
+            ("GET", "/metrics", self.metrics),
+            ("GET", "/admin/tenants", self.tenants),
+        ]
         if cluster_status:
-            self.table["/admin/status"] = self.status
+            self.table.append(("GET", "/admin/status", self.status))
 
     async def health(self, request: Request) -> Response:
         """Succeed from when every model is ready or has failed, until the router stops."""
@@ -79,8 +79,7 @@ class OperatorRoutes:
         assert self._cluster_status
         status = await self._cluster_status()
         refused_edit = status.refused_edit or self._router.directory.refused_edit
-        status = replace(status, refused_edit=refused_edit)
-        return Response(msgspec.json.encode(status), media_type="application/json")
+        return json_response(replace(status, refused_edit=refused_edit))
 
     def _store_state(self) -> str | None:
         store = self._router.store

@@ -3,6 +3,8 @@
 import asyncio
 import re
 from codecs import BOM_UTF8
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
 
 from starlette.requests import ClientDisconnect, Request
 
@@ -15,23 +17,32 @@ _COMPRESSIONS = re.compile(r"gzip|deflate|zstd|compress|\bbr\b", re.IGNORECASE)
 
 async def read_body(request: Request) -> bytes:
     """Return the whole body. Raise `RequestError` if it is too large, too slow or cut short."""
-    _check_size(int(request.headers.get("content-length", 0)))
-    _check_not_compressed(request.headers.get("content-encoding", ""))
-    chunks = []
-    size = 0
-    try:
-        async with asyncio.timeout(BODY_TIMEOUT_S):
-            async for chunk in request.stream():
-                chunks.append(chunk)
-                size += len(chunk)
-                _check_size(size)
-    except TimeoutError:
-        message = f"The body did not arrive within {BODY_TIMEOUT_S} s."
-        raise RequestError(message, status=408) from None
-    except ClientDisconnect:
-        raise RequestError("The client left before it had sent the body.") from None
+    async with arriving_within(BODY_TIMEOUT_S):
+        chunks = [chunk async for chunk in body_chunks(request, MAX_BODY_BYTES)]
     # A body that comes from a file saved on Windows may begin with a byte order mark.
     return b"".join(chunks).removeprefix(BOM_UTF8)
+
+
+async def body_chunks(request: Request, max_bytes: int) -> AsyncGenerator[bytes, None]:
+    _check_size(int(request.headers.get("content-length", 0)), max_bytes)
+    _check_not_compressed(request.headers.get("content-encoding", ""))
+    size = 0
+    async for chunk in request.stream():
+        size += len(chunk)
+        _check_size(size, max_bytes)
+        yield chunk
+
+
+@asynccontextmanager
+async def arriving_within(timeout_s: float) -> AsyncIterator[None]:
+    """The block in which a body is read."""
+    try:
+        async with asyncio.timeout(timeout_s):
+            yield
+    except TimeoutError:
+        raise RequestError(f"The body did not arrive within {timeout_s} s.", status=408) from None
+    except ClientDisconnect:
+        raise RequestError("The client left before it had sent the body.") from None
 
 
 def _check_not_compressed(content_encoding: str) -> None:
@@ -45,7 +56,6 @@ def _check_not_compressed(content_encoding: str) -> None:
         raise error
 
 
-def _check_size(size: int) -> None:
-    if size > MAX_BODY_BYTES:
-        message = f"The body is larger than {MAX_BODY_BYTES} bytes."
-        raise too_large(message, status=413)
+def _check_size(size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        raise too_large(f"The body is larger than {max_bytes} bytes.", status=413)

@@ -1,16 +1,15 @@
 """The routes that tenants use."""
 
 import time
-from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from functools import partial
 
-import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
 
 from callgate_router.apis.serializer import Json
 from callgate_router.core.errors import no_replica, unsupported
+from callgate_router.http.handlers import RouteTable, json_response
 from callgate_router.http.reply_response import ReplyResponse
 from callgate_router.http.request_body import read_body
 from callgate_router.models.catalog import Catalog
@@ -18,8 +17,7 @@ from callgate_router.service.endpoints import ENDPOINTS, prepare_response
 from callgate_router.service.router import Router
 from callgate_router.service.stored_responses import delete_response, retrieve_response
 from callgate_router.service.tokenization import TOKENIZATION_ENDPOINTS
-
-Handler = Callable[[Request], Awaitable[Response]]
+from callgate_router.service.usage import report_usage
 
 
 class Routes:
@@ -32,14 +30,15 @@ class Routes:
     def __init__(self, router: Router) -> None:
         self._router = router
         self._created = int(time.time())
-        self.table: tuple[tuple[str, str, Handler], ...] = (
+        self.table: RouteTable = [
             *(("POST", url, partial(self.generate, url)) for url in ENDPOINTS),
             *(("POST", url, partial(self.tokenize, url)) for url in TOKENIZATION_ENDPOINTS),
             ("GET", "/v1/responses/{id}", self.retrieve),
             ("DELETE", "/v1/responses/{id}", self.delete),
             ("GET", "/v1/models", self.models),
             ("GET", "/v1/models/{name:path}", self.model),
-        )
+            ("GET", "/v1/usage", self.usage),
+        ]
 
     async def generate(self, url: str, request: Request) -> Response:
         raw = await read_body(request)
@@ -67,7 +66,13 @@ class Routes:
         id = request.path_params["id"]
         async with self._router.within_limits(request["tenant"]) as headers:
             await delete_response(self._router, request["tenant"], id)
-        return _json({"id": id, "object": "response", "deleted": True}, headers)
+        return json_response({"id": id, "object": "response", "deleted": True}, headers)
+
+    async def usage(self, request: Request) -> Response:
+        tenant = request["tenant"]
+        async with self._router.within_limits(tenant) as headers:
+            report = await report_usage(self._router, request.query_params, tenant)
+        return json_response(report, headers)
 
     async def models(self, request: Request) -> Response:
         catalog = self._router.catalog
@@ -76,7 +81,7 @@ class Routes:
             for name in catalog.names_for(request["tenant"])
             if (context_length := catalog.context_length(name))
         ]
-        return _json({"object": "list", "data": cards, "has_more": False})
+        return json_response({"object": "list", "data": cards, "has_more": False})
 
     async def model(self, request: Request) -> Response:
         catalog = self._router.catalog
@@ -84,7 +89,7 @@ class Routes:
         context_length = catalog.context_length(name)
         if not context_length:
             raise no_replica()
-        return _json(self._model_card(catalog, name, context_length))
+        return json_response(self._model_card(catalog, name, context_length))
 
     def _model_card(self, catalog: Catalog, name: str, context_length: int) -> Json:
         """A model's entry, with the fields that Anthropic, OpenAI and vLLM each have."""
@@ -102,7 +107,3 @@ class Routes:
             "max_model_len": context_length,
             "task": version.model.task if version else None,
         }
-
-
-def _json(content: Json, headers: dict[str, str] | None = None) -> Response:
-    return Response(msgspec.json.encode(content), headers=headers, media_type="application/json")

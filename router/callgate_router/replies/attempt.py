@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 Listener = Callable[[int, list[ReplyEvent]], None]
 """Takes the index of a choice, and the events of one of its steps."""
 
-_LABELLING_CPU_S = 0.25  # For checking all of a reply's calls, only to label a metric.
+_LABELLING_CPU_S = 0.25  # For checking all of a reply's calls, only to record how they went.
 
 _running_tasks: set[asyncio.Task[None]] = set()  # The event loop holds tasks only weakly.
 
@@ -44,11 +44,12 @@ class Attempt:
         """`should_give_up` says whether to raise `NoReplica`, rather than wait for a replica."""
         self.choices: list[Choice] = []
         self.error: RequestError | None = None
+        self.model = version.model
+        self.generations: list[RetriedGeneration] = []
         self._version = version
         self._choices_per_prompt = choices_per_prompt
         self._accounting = accounting
         self._should_give_up = should_give_up
-        self._generations: list[RetriedGeneration] = []
         self._tasks: dict[int, asyncio.Task[None]] = {}  # By the index of the choice.
         self._checks: dict[int, asyncio.Task[None]] = {}
         self._held_outputs: defaultdict[int, list[Output]] = defaultdict(list)
@@ -64,13 +65,13 @@ class Attempt:
     async def start(self, choices: list[Choice]) -> None:
         """Charge the prompts, and wait until the engine has admitted every choice."""
         self.choices = choices
-        self._generations = [RetriedGeneration(choice) for choice in choices]
-        await self._accounting.prompt_is_ready(self.usage.prompt_tokens)
+        self.generations = [RetriedGeneration(choice) for choice in choices]
+        await self._accounting.prompt_is_ready(lambda: self.usage, self.model.config.price)
         self._unfinished = len(choices)
         self._unadmitted = set(range(len(choices)))
         if window := self._version.input_window:
-            window.check_room(self._accounting.tenant.name, len(choices))
-        for index, generation in enumerate(self._generations):
+            window.check_room(self._accounting.tenant.lane, len(choices))
+        for index, generation in enumerate(self.generations):
             self._tasks[index] = _start_task(self._generate(index, generation))
         while self._unadmitted:
             await self._wait()
@@ -109,7 +110,7 @@ class Attempt:
         one_for_each_prompt = self.choices[:: self._choices_per_prompt]
         output_tokens = sum(
             choice.output_tokens if choice.finish else len(generation.tokens)
-            for choice, generation in zip(self.choices, self._generations, strict=True)
+            for choice, generation in zip(self.choices, self.generations, strict=True)
         )
         return Usage(
             prompt_tokens=sum(len(choice.generation.prompt) for choice in one_for_each_prompt),
@@ -118,28 +119,29 @@ class Attempt:
             reasoning_tokens=sum(choice.reasoning_tokens for choice in self.choices),
         )
 
-    async def count_calls(self, may_wait: bool) -> None:
-        """Count the calls of the finished choices in the metrics, by how they went."""
+    async def record_choices(self, may_wait: bool) -> None:
+        """Record how the finished choices and their calls went."""
         finished = [choice for choice in self.choices if choice.finish]
         calls = [call for choice in finished for call in choice.calls.calls]
         try:
             if calls and may_wait:
-                await check_schemas(calls, finished[0].generation.tenant, _LABELLING_CPU_S)
+                await check_schemas(calls, self._accounting.tenant.lane, _LABELLING_CPU_S)
         except Exception:
-            logger.exception("The calls could not be checked for the metrics.")
+            logger.exception("The calls could not be checked for the record.")
         finally:
             for choice in finished:
-                self._accounting.count_calls(choice.call_outcomes)
+                assert choice.finish
+                self._accounting.choice_finished(choice.finish, choice.call_outcomes)
 
     async def _generate(self, index: int, generation: RetriedGeneration) -> None:
         window = self._version.input_window
         try:
-            async with window.place(self._accounting.tenant.name) if window else nullcontext():
+            async with window.place(self._accounting.tenant.lane) if window else nullcontext():
                 await generation.run(
                     engine=self._version.engine,
-                    config=self._version.model.config,
+                    config=self.model.config,
                     emit=partial(self._receive, index),
-                    on_retry=self._accounting.series.resumed_streams.inc,
+                    series=self._accounting.series,
                     should_give_up=partial(self._should_give_up, self._version),
                 )
         except RequestError as error:

@@ -9,6 +9,7 @@ from functools import partial
 from io import StringIO
 
 from callgate_parsers.core.events import CallArguments, CallEnd, CallStart, Event
+from callgate_parsers.streaming.parser import Parser, StreamParser
 from callgate_router.core.events import CallOpened, CallOutcome
 from callgate_router.models.constraints.demands import DeclaredSchema, Relaxations
 from callgate_router.models.constraints.schema_sandbox import run_in_sandbox
@@ -71,14 +72,14 @@ class CallTracker:
             self.limit_is_reached = self._single_call
         return event
 
-    def outcomes(
-        self, lost_calls: list[bool], repaired: set[int], was_cut: bool
-    ) -> list[CallOutcome]:
-        """How each call went. `was_cut` says whether a limit ended the choice.
+    def outcomes(self, parser: Parser, was_cut: bool) -> list[CallOutcome]:
+        """How each call that `parser` read went. `was_cut` says whether a limit ended the choice.
 
-        `lost_calls` has an entry for each call that gave no event, which is true if it was cut.
-        `repaired` has the indexes of those that were read past a slip.
+        A parser that is a plugin's class reports neither repairs, nor the calls that were too
+        broken to go out as calls.
         """
+        lost_calls = parser.lost_calls if isinstance(parser, StreamParser) else []
+        repaired = parser.repaired_calls if isinstance(parser, StreamParser) else set()
         outcomes: list[CallOutcome] = ["truncated" if cut else "malformed" for cut in lost_calls]
         for call in self.calls:
             if not call.is_well_formed:

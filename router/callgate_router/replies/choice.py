@@ -5,7 +5,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from callgate_parsers.core.events import CallEnd, Event, Reasoning, Text, collect
-from callgate_parsers.streaming.parser import Parser, StreamParser
+from callgate_parsers.streaming.parser import Parser
 from callgate_router.core.engine import (
     CacheHit,
     Finished,
@@ -72,10 +72,10 @@ class Choice:
         self.lost_its_grammar = False  # Set when it goes on, without one, on another replica.
         self.needs_check = False  # Whether the last events must pass `check` before they are sent.
         self.calls = calls or CallTracker()
+        self.parser = parser or PlainTextParser()
+        self.detokenizer = detokenizer
         self._tokens_at_last_event = 0  # The tokens since then count towards the next event.
-        self._detokenizer = detokenizer
         self._stops = StopScanner(stop_strings) if stop_strings else None
-        self._parser = parser or PlainTextParser()
         self._finish_if_calls_fail = _NATURAL_END
         self._has_unfit_call = False  # Whether a call to a strict tool has failed its check.
         self._demands: Demands | None = None
@@ -105,18 +105,13 @@ class Choice:
 
     @property
     def call_outcomes(self) -> list[CallOutcome]:
-        """How each call of a finished choice went, for the metrics.
+        """How each call of a finished choice went."""
+        return self.calls.outcomes(self.parser, self.was_cut) if self.finish else []
 
-        A parser that is a plugin's class reports neither repairs, nor the calls that were too
-        broken to go out as calls.
-        """
-        if not self.finish:
-            return []
-        parser = self._parser
-        was_cut = self.finish.reason in ("length", "stop_string")
-        if isinstance(parser, StreamParser):
-            return self.calls.outcomes(parser.lost_calls, parser.repaired_calls, was_cut)
-        return self.calls.outcomes(lost_calls=[], repaired=set(), was_cut=was_cut)
+    @property
+    def was_cut(self) -> bool:
+        """Whether something other than the model ended it."""
+        return not self.finish or self.finish.reason in ("length", "stop_string")
 
     def advance(self, output: Output) -> list[ReplyEvent]:
         """The events that this output gives."""
@@ -174,10 +169,10 @@ class Choice:
             self.output_tokens += 1
             if logprobs:
                 events.append(Logprobs([self._scored(token, logprobs[position])]))
-            text = self._detokenizer.add(token)
+            text = self.detokenizer.add(token)
             if stops and self.output_tokens > self.generation.sampling.min_tokens:
                 text = stops.add(text)
-            self._pass_on(self._parser.feed(text), events)
+            self._pass_on(self.parser.feed(text), events)
             if stops and stops.found and not self.finish:
                 self._end(Finish("stop_string", stops.found), events)
             if self.finish:
@@ -207,8 +202,8 @@ class Choice:
 
     def _end(self, finish: Finish, events: list[ReplyEvent]) -> None:
         """No more text will come, so take what the stop strings and the parser still hold."""
-        parsed = self._parser.feed(self._stops.held) if self._stops else []
-        parsed = parsed + self._parser.finish(cut=finish.reason != "end")
+        parsed = self.parser.feed(self._stops.held) if self._stops else []
+        parsed = parsed + self.parser.finish(cut=finish.reason != "end")
         self._pass_on(parsed, events, finish)
         if not self.finish:
             self._close(finish, events, may_end_in_calls=finish.reason != "length")
@@ -232,7 +227,7 @@ class Choice:
             )
 
     def _scored(self, token: int, logprob: Logprob) -> ScoredToken:
-        pieces = self._detokenizer.pieces
+        pieces = self.detokenizer.pieces
         alternatives = tuple(
             ScoredToken(pieces[id], max(value, _LOWEST_LOGPROB))
             for id, value in logprob.alternatives

@@ -9,6 +9,7 @@ from callgate_parsers.formats.format import Format, Tools
 from callgate_parsers.streaming.parser import Parser
 from callgate_router.core.engine import Adapter, Generation, Sampling, check_context
 from callgate_router.core.errors import RequestError, parser_failure, too_large
+from callgate_router.core.ids import Ids
 from callgate_router.core.request import Conversation, Prompt, Request
 from callgate_router.models.constraints.approval import fingerprint
 from callgate_router.models.constraints.demands import (
@@ -103,6 +104,8 @@ class ChoiceBuilder:
             images=encoded.images,
             image_placeholder=encoded.image_placeholder,
             adapter=self._adapter,
+            priority=request.priority,
+            in_background=tenant.in_background,
         )
 
     def _encode(self, prompt: Prompt, salt: str | None, param: str) -> EncodedPrompt:
@@ -143,7 +146,7 @@ class ChoiceBuilder:
                 "The operator must set a tool_call_parser.",
                 "tools",
             )
-        prompt_tail = self._prompt_tail(conversation, shared, resolved.format)
+        tail = prompt_tail(model, conversation, shared.prompt)
         schemas = tool_schemas(conversation)
         format = resolved.format if request.streaming else resolved.format.unstreamed()
         hidden = model.hidden_with_tools if tools else model.hidden_without_tools
@@ -152,7 +155,7 @@ class ChoiceBuilder:
                 generation=generation,
                 stop_strings=stops,
                 detokenizer=self._detokenizer(hidden, conversation.continue_final_message),
-                parser=_new_parser(format, tools, prompt_tail),
+                parser=_new_parser(format, tools, tail),
                 calls=CallTracker(
                     schemas=schemas,
                     short_ids=resolved.short_ids,
@@ -192,25 +195,27 @@ class ChoiceBuilder:
             format = resolved.enforceable or resolved.format
             # A plugin's subclass of `Format` does not exist in the sandbox.
             plain_format = Format(format.calls, format.reasoning, format.envelope)
-            shape = ReplyShape(plain_format, self._prompt_tail(prompt, generation, resolved.format))
+            shape = ReplyShape(plain_format, prompt_tail(self._model, prompt, generation.prompt))
         if generation.sampling.ignore_eos:
             message = f"`ignore_eos` cannot be combined with this `{demands.param}`."
             raise RequestError(message, "ignore_eos")
         return WantedGrammar(demands, shape, fingerprint(demands, shape))
 
-    def _prompt_tail(self, conversation: Conversation, shared: Generation, format: Format) -> str:
-        """The end of the prompt, which tells a parser in what state the reply begins."""
-        tail = self._model.tokenizer.decode(shared.prompt[-_PROMPT_TAIL_TOKENS:])
-        if not (conversation.continue_final_message and format.reasoning):
-            return tail
-        # A message that is continued may have opened its reasoning before the tail.
-        is_reasoning = format.reasoning.is_open_within(conversation.turns[-1].content)
-        return tail + format.reasoning.start if is_reasoning else tail
-
     def _detokenizer(self, hidden: frozenset[int], continues: bool) -> Detokenizer:
         if not self._request.decoding.skip_special_tokens:
             hidden = frozenset()
         return Detokenizer(self._model.tokenizer, hidden, continues)
+
+
+def prompt_tail(model: Model, conversation: Conversation, ids: Ids) -> str:
+    """The end of the prompt, which tells a parser in what state the reply begins."""
+    tail = model.tokenizer.decode(ids[-_PROMPT_TAIL_TOKENS:])
+    reasoning = model.require_chat().resolved_format.format.reasoning
+    if not (conversation.continue_final_message and reasoning):
+        return tail
+    # A message that is continued may have opened its reasoning before the tail.
+    is_reasoning = reasoning.is_open_within(conversation.turns[-1].content)
+    return tail + reasoning.start if is_reasoning else tail
 
 
 def max_encoded_tokens(context_length: int) -> int:

@@ -16,8 +16,14 @@ class Detokenizer:
         self.pieces = tokenizer.pieces
         self._tokenizer = tokenizer
         self._hidden = hidden
+        self._continues = continues
         self._at_start = not continues
         self._undecoded = b""
+
+    def restarted(self, hides_tokens: bool = True) -> "Detokenizer":
+        """Return one that reads the same sequence from its start."""
+        hidden = self._hidden if hides_tokens else frozenset()
+        return Detokenizer(self._tokenizer, hidden, self._continues)
 
     def add(self, token: int) -> str:
         """The text that this token completes, which may be empty."""

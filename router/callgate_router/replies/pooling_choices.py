@@ -39,6 +39,8 @@ def pooling_choices(request: Request, version: ModelVersion, tenant: Tenant) -> 
             weight=tenant.weight,
             pooling=Pooling(dimensions, options.use_activation, document_start),
             adapter=version.adapter,
+            priority=request.priority,
+            in_background=tenant.in_background,
         )
         choices.append(Choice(generation, stop_strings=None, detokenizer=detokenizer))
     return choices

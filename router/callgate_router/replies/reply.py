@@ -5,12 +5,15 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from typing import Self
 
-from callgate_router.accounting.request_accounting import RequestAccounting, status_of
+from callgate_router.accounting.endings import FINISHED, ending_of
+from callgate_router.accounting.request_accounting import RequestAccounting
 from callgate_router.core.errors import RequestError, too_large
 from callgate_router.core.events import ReplyEvent, Usage
+from callgate_router.core.request import Request
 from callgate_router.models.served_model import ModelVersion
 from callgate_router.replies.attempt import Attempt, Listener
 from callgate_router.replies.candidates import Candidates
+from callgate_router.replies.capturing import capture_of
 from callgate_router.replies.choice import Choice
 from callgate_router.replies.event_log import EventLog
 
@@ -26,15 +29,15 @@ class Reply:
 
     def __init__(
         self,
+        request: Request,
         candidates: Candidates,
         build_choices: Callable[[ModelVersion], Awaitable[list[Choice]]],
-        choices_per_prompt: int,
         accounting: RequestAccounting,
     ) -> None:
         self.accounting = accounting
         self._candidates = candidates
         self._build_choices = build_choices
-        self._choices_per_prompt = choices_per_prompt
+        self._request = request
         self._attempt: Attempt | None = None
 
     async def __aenter__(self) -> Self:
@@ -50,12 +53,16 @@ class Reply:
         self._candidates.forget_refusals()
         attempt = self._attempt
         if not attempt:
-            await self.accounting.close(status_of(error))
+            await self.accounting.close(ending_of(error))
             return
-        status = 200 if attempt.is_finished else status_of(attempt.error or error)
+        ending = FINISHED if attempt.is_finished else ending_of(attempt.error or error)
         attempt.stop()
-        await self.accounting.close(status, attempt.usage)
-        await attempt.count_calls(may_wait=not isinstance(error, asyncio.CancelledError))
+        try:
+            await attempt.record_choices(may_wait=not isinstance(error, asyncio.CancelledError))
+            if self.accounting.tenant.capture and attempt.choices:
+                self.accounting.capture = capture_of(self._request, attempt)
+        finally:
+            await self.accounting.close(ending, attempt.usage)
 
     @property
     def choices(self) -> list[Choice]:
@@ -99,7 +106,7 @@ class Reply:
             version = await self._candidates.next()
             self._attempt = Attempt(
                 version=version,
-                choices_per_prompt=self._choices_per_prompt,
+                choices_per_prompt=self._request.n,
                 accounting=self.accounting,
                 should_give_up=self._candidates.should_give_up,
             )

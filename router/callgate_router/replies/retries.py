@@ -1,4 +1,4 @@
-"""Retrying a generation whose replica is lost. Another goes on from the tokens that arrived."""
+"""Retrying a generation that loses its replica or its slot. It goes on from the tokens so far."""
 
 import asyncio
 import os
@@ -8,6 +8,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from callgate_router.accounting.metrics import RequestSeries
 from callgate_router.config.schema import ModelConfig
 from callgate_router.core.engine import (
     Admitted,
@@ -23,6 +24,7 @@ from callgate_router.core.engine import (
 from callgate_router.core.errors import (
     EngineDown,
     EngineLost,
+    Preempted,
     RequestError,
     no_replica,
     unavailable,
@@ -53,7 +55,7 @@ class RetriedGeneration:
         engine: Engine,
         config: ModelConfig,
         emit: Emit,
-        on_retry: Callable[[], None],
+        series: RequestSeries,
         should_give_up: Callable[[], bool],
     ) -> None:
         """Generate to the end, or raise the error of the last try."""
@@ -72,6 +74,15 @@ class RetriedGeneration:
             except EngineDown:
                 if time.monotonic() - searching_since > config.queue_timeout_s:
                     raise
+            except Preempted:
+                if self._is_finished:
+                    return
+                series.preemptions.inc()
+                if self.tokens and generation.sampling.grammar:
+                    raise  # Nobody has seen the reply, so its batch can start it over.
+                searching_since = time.monotonic()
+                generation = replace(self._remainder(), affinity=generation.affinity)
+                continue
             except EngineLost:
                 if self._is_finished:
                     return
@@ -88,7 +99,7 @@ class RetriedGeneration:
                 if self.tokens and not self._choice.can_do_without_grammar:
                     raise
                 searching_since = time.monotonic()
-                on_retry()
+                series.resumed_streams.inc()
             except RequestError as error:
                 # This is `grammar_dead_end`, which the client must not get for an imposed schema.
                 is_dead_end = (

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from msgspec import Struct
 
+from callgate_router.accounting.endings import ending_of
 from callgate_router.accounting.request_accounting import RequestAccounting
 from callgate_router.apis.anthropic.request import MessagesBody
 from callgate_router.apis.anthropic.serializer import MessagesSerializer
@@ -115,13 +116,21 @@ async def prepare_response(
             body = await router.in_thread_if_large(accounting.tenant, len(raw), read_name)
             router.note_name(body.model, accounting)
         raise
+    accounting.reply_id = response.serializer.id
     router.open_requests.replies.add(response.reply)
     return response
 
 
-async def answer(router: Router, url: str, raw: bytes) -> bytes:
-    """The whole body of the reply to a request, for use without a server."""
-    response = await ENDPOINTS[url](router, router.begin_request(Caller()), raw)
-    if response.serializer.streaming:
-        raise RequestError("`stream` needs the server. Here every reply is whole.", "stream")
-    return await response.full_body()
+async def answer(router: Router, url: str, raw: bytes, caller: Caller | None = None) -> bytes:
+    """The whole body of the reply to a request that has no connection, such as a batch's."""
+    accounting = router.begin_request(caller or Caller())
+    try:
+        response = await prepare_response(router, url, accounting, raw)
+        if response.serializer.streaming:
+            raise RequestError(
+                "`stream` cannot be used here, where every reply is whole.", "stream"
+            )
+        return await response.full_body()
+    except BaseException as error:
+        await accounting.close(ending_of(error))
+        raise

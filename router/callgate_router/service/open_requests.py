@@ -3,6 +3,7 @@
 import asyncio
 from weakref import WeakSet
 
+from callgate_router.accounting.endings import ending_of
 from callgate_router.accounting.request_accounting import RequestAccounting
 from callgate_router.core.errors import server_is_stopping
 from callgate_router.replies.reply import Reply
@@ -32,4 +33,4 @@ class OpenRequests:
             await asyncio.sleep(_POLL_S)
         # What is left has not reached an engine, such as a request whose body is still arriving.
         for accounting in list(self.accountings):
-            await accounting.close(server_is_stopping().status)
+            await accounting.close(ending_of(server_is_stopping()))

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import TypeVar
 
@@ -30,10 +30,13 @@ from callgate_router.replies.reply import Reply
 from callgate_router.routing.weighted import conversation_key
 from callgate_router.service.catalog_metrics import CatalogMetrics
 from callgate_router.service.open_requests import OpenRequests
+from callgate_router.storage.database import Database
 from callgate_router.storage.response_store import ResponseStore
+from callgate_router.storage.retention import enforce_retention
 from callgate_router.storage.valkey_store import ValkeyStore
 from callgate_router.tenants.caller import Caller
 from callgate_router.tenants.directory import AccessSnapshot, TenantDirectory
+from callgate_router.tenants.issued_keys import IssuedKeys
 from callgate_router.tenants.reservation import QuotaReservation
 from callgate_router.tenants.tenant import Tenant
 
@@ -41,6 +44,7 @@ logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 _LARGE_BYTES = 2**15
+_FIRST_READ_TIMEOUT_S = 8
 
 
 class Router:
@@ -62,7 +66,9 @@ class Router:
             logger.warning(
                 "There is no `store`, so each router has limits and stored responses of its own."
             )
-        self.accounting = Accounting(config, self.directory, self.store)
+        self.database = Database(config.database_url)
+        self.issued_keys = IssuedKeys(self.database, self.directory, config.state_folder)
+        self.accounting = Accounting(config, self.directory, self.store, self.database)
         self.response_store = ResponseStore(self.store, config.stored_responses)
         self.accounting.metrics.registry.register(CatalogMetrics(lambda: self.catalog))
         self._threads = TenantThreadPool()
@@ -80,15 +86,34 @@ class Router:
         self.catalog = catalog
         self.directory.update(own_keys, catalog.names)
 
+    async def read_database(self) -> None:
+        """Learn the issued keys and what has been spent, before the first request is taken."""
+        if not self.database.is_configured:
+            return
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_FIRST_READ_TIMEOUT_S):
+                await self.issued_keys.poll()
+                await (
+                    self.accounting.flush()
+                )  # An earlier router may have left records on the disk.
+                await self.accounting.budgets.poll()
+
     async def run(self) -> None:
         """Do the background work until cancelled."""
-        await asyncio.gather(
-            keep_running("follows the tenants' file", self.directory.watch_file),
-            keep_running("watches the store", self.store.watch),
-            keep_running("settles quotas", self.accounting.quotas.run),
-            keep_running("retries usage records", self.accounting.retry_usage_records),
-            keep_running("starts the sandbox", start_sandbox),
-        )
+        tasks = self.accounting.tasks | {
+            "follows the tenants' file": self.directory.watch_file,
+            "watches the store": self.store.watch,
+            "starts the sandbox": start_sandbox,
+        }
+        if self.database.is_configured:
+            tasks["follows issued keys"] = self.issued_keys.polling.run
+            tasks["deletes old data"] = partial(
+                enforce_retention, self.database, self.config.retention
+            )
+        try:
+            await asyncio.gather(*(keep_running(purpose, work) for purpose, work in tasks.items()))
+        finally:
+            self.database.close()
 
     def main_version(self, name: str | None, tenant: Tenant) -> ModelVersion:
         """The version whose token ids and context length stand for the name in a request."""
@@ -131,10 +156,11 @@ class Router:
 
         for target in find_candidates()[:1]:
             accounting.model = target.names[0]
+        accounting.user = request.user
         return Reply(
+            request=request,
             candidates=Candidates(find_candidates, key, accounting),
             build_choices=partial(self._build_choices, request, accounting),
-            choices_per_prompt=request.n,
             accounting=accounting,
         )
 
@@ -148,7 +174,7 @@ class Router:
 
     async def in_thread(self, tenant: Tenant, work: Callable[[], T]) -> T:
         """Run work that grows with a prompt in one of the tenant's threads."""
-        return await self._threads.run(tenant.name, work)
+        return await self._threads.run(tenant.lane, work)
 
     async def in_thread_if_large(self, tenant: Tenant, size: int, work: Callable[[], T]) -> T:
         """Run work on `size` bytes. For a few, it costs less than using a thread."""

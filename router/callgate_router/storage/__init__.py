@@ -1,1 +1,1 @@
-"""Valkey, and the stored responses that are kept in it."""
+"""Valkey, which keeps what is quick and may be lost, and the database, which keeps what lasts."""

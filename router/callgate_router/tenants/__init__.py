@@ -1,1 +1,4 @@
-"""Tenants and their quotas. A request's API key decides its models, limits, weight and cache."""
+"""Tenants and their keys, quotas and budgets.
+
+A request's API key decides its models, limits, weight and cache.
+"""

@@ -31,10 +31,12 @@ def _tenant_changes(before: TenantConfig, after: TenantConfig) -> Iterator[str]:
 def _settings(tenant: TenantConfig) -> dict[str, object]:
     models = "all" if tenant.models is None else list(tenant.models)
     limits = {name: limit or "unlimited" for name, limit in tenant.limits}
-    return {"models": models, "weight": f"{tenant.weight:g}", **limits}
+    return {"models": models, "weight": f"{tenant.weight:g}", "capture": tenant.capture, **limits}
 
 
-def _key_changes(owner: str, before: tuple[str, ...], after: tuple[str, ...]) -> Iterator[str]:
+def _key_changes(
+    owner: str, before: tuple[object, ...], after: tuple[object, ...]
+) -> Iterator[str]:
     for verb, keys in (("gains", set(after) - set(before)), ("loses", set(before) - set(after))):
         if keys:
             yield f"{owner} {verb} {len(keys)} {'key' if len(keys) == 1 else 'keys'}"

@@ -3,16 +3,21 @@
 import asyncio
 import logging
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
-from callgate_router.config.access import DEFAULT_TENANT, AccessConfig, TenantConfig, key_digest
+from callgate_router.config.access import DEFAULT_TENANT, AccessConfig, TenantConfig
+from callgate_router.config.keys import KeyConfig, default_key_name, key_digest
 from callgate_router.config.loading import load_access
 from callgate_router.config.schema import ClusterConfig
 from callgate_router.core.errors import ConfigError
+from callgate_router.core.times import now
+from callgate_router.storage.keys import IssuedKey
 from callgate_router.tenants.changes import describe_changes
 from callgate_router.tenants.tenant import ANYONE, Tenant
 
@@ -20,6 +25,18 @@ logger = logging.getLogger(__name__)
 
 POLL_EVERY_S = 0.5
 _CATALOG_WAIT_S = 10  # How long an edit may wait for the models that it adds, until it is refused.
+
+
+class KnownKey(NamedTuple):
+    """What the directory knows about an API key. It opens nothing once it `has_expired`."""
+
+    tenant: Tenant | None  # None for an admin's.
+    name: str | None
+    expires: datetime | None = None
+
+    @property
+    def has_expired(self) -> bool:
+        return self.expires is not None and self.expires <= now()
 
 
 class AccessSnapshot(Protocol):
@@ -56,6 +73,7 @@ class TenantDirectory:
         self._config = config
         self._snapshot = snapshot
         self._served_names = served_names
+        self._issued_keys: dict[str, IssuedKey] = {}  # By their digests.
         self._config_has_changed = False
         self._waiting_since: float | None = None
         self._accepted_text = b""  # The content of the file when it was last accepted.
@@ -80,17 +98,25 @@ class TenantDirectory:
         """Whether `/metrics` and the routes under `/admin` are only for an admin key."""
         return bool(self.access.tenants or self.access.admin_keys)
 
-    def tenant_for_key(self, key: str) -> Tenant | None:
-        """Return the tenant that an API key belongs to, or None if the key is unknown.
+    @property
+    def requires_key(self) -> bool:
+        return _requires_key(self.access)
+
+    def look_up(self, key: str) -> KnownKey | None:
+        """Return what is known about an API key, whether it is in a file or has been issued.
 
         Only digests are compared, so the time that this takes reveals nothing about a key.
         """
-        if not _requires_key(self.access):
-            return ANYONE
-        return self._tenant_by_digest.get(key_digest(key))
+        digest = key_digest(key)
+        if known := self._declared_keys.get(digest):
+            return known
+        issued = self._issued_keys.get(digest)
+        if issued and issued.tenant in self.tenants:
+            return KnownKey(self.tenants[issued.tenant], issued.name, issued.expires)
+        return None
 
-    def is_admin(self, key: str) -> bool:
-        return key_digest(key) in self.access.admin_keys
+    def set_issued_keys(self, keys: Iterable[IssuedKey]) -> None:
+        self._issued_keys = {key.digest: key for key in keys if not key.revoked}
 
     def update(self, own_keys: AccessConfig | None, served_names: Collection[str]) -> None:
         """Follow an edit of the configuration itself. `own_keys` are its tenants and keys."""
@@ -170,16 +196,30 @@ class TenantDirectory:
 
     def _set_access(self, access: AccessConfig) -> None:
         self.access = access
-        default_tenant = Tenant(DEFAULT_TENANT, is_only_tenant=not access.tenants)
-        self._tenant_by_digest = dict.fromkeys(access.api_keys, default_tenant)
+        default = replace(ANYONE, is_only_tenant=not access.tenants, capture=self._config.capture)
+        has_default = access.api_keys or not access.tenants
+        self.tenants = {DEFAULT_TENANT: default} if has_default else {}  # By their names.
+        keys = {digest: KnownKey(default, default_key_name(digest)) for digest in access.api_keys}
+        keys |= {key.digest: _known_key(key, tenant=None) for key in access.admin_keys}
         for tenant_config in access.tenants:
-            tenant = _make_tenant(tenant_config)
-            self._tenant_by_digest |= dict.fromkeys(tenant_config.keys, tenant)
+            tenant = self.tenants[tenant_config.name] = _make_tenant(tenant_config)
+            keys |= {key.digest: _known_key(key, tenant) for key in tenant_config.keys}
+        self._declared_keys = keys
+
+
+def _known_key(key: KeyConfig, tenant: Tenant | None) -> KnownKey:
+    return KnownKey(tenant, key.name or default_key_name(key.digest), key.expires)
 
 
 def _make_tenant(config: TenantConfig) -> Tenant:
     models = None if config.models is None else frozenset(config.models)
-    return Tenant(name=config.name, models=models, weight=config.weight, limits=config.limits)
+    return Tenant(
+        name=config.name,
+        models=models,
+        weight=config.weight,
+        limits=config.limits,
+        capture=config.capture,
+    )
 
 
 def _requires_key(access: AccessConfig) -> bool:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from callgate_router.core.errors import RequestError, too_large
 from callgate_router.tenants.ledger import Balance, Change
 from callgate_router.tenants.quotas import Quotas
-from callgate_router.tenants.tenant import NO_LIMITS, Tenant
+from callgate_router.tenants.tenant import Tenant
 
 
 class _Rate(NamedTuple):
@@ -40,7 +40,7 @@ class QuotaReservation:
 
         This comes before any work on the prompt, so that a tenant over its limits costs nothing.
         """
-        if self._limits != NO_LIMITS and not self._is_open:
+        if self._limits.has_rate_limits and not self._is_open:
             # Set first, so that the slot is freed even if the request is cancelled in mid-claim.
             self._is_open = True
             await self._claim(Change(requests=1, hold_slots=[self._slot]))

@@ -156,3 +156,12 @@ def test_a_mistake_fails_before_anything_starts(line, message):
 def test_a_busy_port_is_refused():
     with socket.create_server(("127.0.0.1", 0), reuse_port=True) as busy:
         assert "cannot listen on 127.0.0.1" in error_of(f"serve a --port {busy.getsockname()[1]}")
+
+
+def test_serve_keeps_a_database_and_prints_requests_unless_told_not_to(tmp_path):
+    config = read_launch(["a/b", "--state-dir", str(tmp_path)]).config
+    assert config.database_url == f"sqlite:///{tmp_path}/callgate.db"
+    assert (config.log_requests, config.capture) == (True, False)
+    config = read_launch(["a/b", "--database", "none", "--disable-log-requests"]).config
+    assert (config.database_url, config.log_requests) == (None, False)
+    assert read_launch(["a/b", "--enable-log-requests"]).config.capture

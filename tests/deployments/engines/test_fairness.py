@@ -7,9 +7,15 @@ from collections import Counter
 import pytest
 
 from callgate_deployments.engines.fairness import FairSlots
+from callgate_router.core.engine import Generation, Sampling
+from callgate_router.core.ids import pack_ids
 
 
-def served(tenants, steps=4000):
+def generation_of(tenant, **fields):
+    return Generation("", pack_ids([]), Sampling(), tenant=tenant, **fields)
+
+
+def served(tenants, steps=4000, **fields_by_tenant):
     """The output tokens that each tenant gets while 20 of its clients keep asking.
 
     A tenant has a weight, a length of reply, and the step at which its clients begin.
@@ -17,12 +23,13 @@ def served(tenants, steps=4000):
     slots, tokens, step = FairSlots(4), Counter(), 0
 
     async def client(name, weight, length, start):
+        generation = generation_of(name, weight=weight, **fields_by_tenant.get(name, {}))
         while step < start:
             await asyncio.sleep(0)
         while True:
-            await slots.acquire(name, 0)
+            await slots.acquire(generation)
             for _ in range(length):
-                slots.charge(name, 1 / weight)
+                slots.charge(generation, 1)
                 tokens[name] += step >= max(each[2] for each in tenants.values())
                 await asyncio.sleep(0)
             slots.release(name)
@@ -58,11 +65,23 @@ def test_tokens_are_shared_by_weight(a, b, ratio):
     assert tokens["a"] / tokens["b"] == pytest.approx(ratio, rel=0.1)
 
 
+def test_priority_takes_no_other_tenants_share():
+    tokens = served({"a": (1, 20, 0), "b": (1, 20, 0)}, a={"priority": -(10**9)})
+    assert tokens["a"] / tokens["b"] == pytest.approx(1, rel=0.1)
+
+
+def test_batches_share_only_the_slots_that_nobody_else_wants():
+    background = {"in_background": True}
+    tokens = served({"a": (3, 20, 0), "b": (1, 20, 0)}, a=background, b=background)
+    assert tokens["a"] / tokens["b"] == pytest.approx(3, rel=0.1)
+    assert served({"a": (1, 20, 0), "b": (100, 20, 100)}, b=background)["b"] == 0
+
+
 def test_no_cancellation_loses_a_slot():
     slots, rng = FairSlots(2), random.Random(0)
 
     async def request(tenant):
-        await slots.acquire(tenant, 1)
+        await slots.acquire(generation_of(tenant, in_background=tenant == "c"))
         try:
             await asyncio.sleep(0)
         finally:

@@ -11,6 +11,8 @@ import pytest
 from openai.lib.streaming.chat import ChatCompletionStreamState
 
 from tests.clients import loops
+from tests.support.batches import batch_line, ended, results, submit
+from tests.support.databases import inspect, total
 from tests.support.models import GRANITE
 from tests.support.samples import TIME, WEATHER, tool, user
 from tests.support.servers import HAS_VLLM, cluster, needs_vllm, wait_for
@@ -29,6 +31,7 @@ FURTHER_CLUSTERS = {
     "vllm-proxy": [*VLLM, "--proxy"],
     "vllm-tp2": [*VLLM, "--tensor-parallel-size", "2", "--tool-call-parser", "hermes"],
 }
+SLOTS = 4  # Of the model on vLLM.
 QUESTION = user("What is the weather in Paris?")
 
 
@@ -39,9 +42,9 @@ def shared(tmp_path_factory):
     granite = {"model": GRANITE, "engine_args": {"enforce_eager": True, "max_model_len": 2048}}
     models = [granite | {"name": ON_TRANSFORMERS, "engine": "transformers"}]
     if HAS_VLLM:
-        switches = {"strict_tools": True, "lower_max_tokens": True}
+        switches = {"strict_tools": True, "lower_max_tokens": True, "max_running_requests": SLOTS}
         models.append(granite | switches | {"name": ON_VLLM, "engine": "vllm"})
-    config = {"models": models, "usage_log": "usage"} | access(a={}, b={})
+    config = {"models": models, "usage_log": "usage"} | access(a={}, b={"capture": True})
     (folder / "config").write_text(json.dumps(config))
     with cluster("--config", folder / "config", key="a") as running:
         running.usage_log = folder / "usage"
@@ -69,6 +72,26 @@ def server(request):
     with cluster(GRANITE, *flags, key="k") as running:
         running.kind, running.model = request.param, "m"
         yield running
+
+
+@needs_vllm
+def test_a_batch_on_vllm_makes_way_for_a_request_which_can_be_inspected(shared):
+    fields = {"max_tokens": 40, "ignore_eos": True, "temperature": 0}
+    before = total(shared, "output_tokens", tenant="a")
+    batch = submit(
+        shared, [batch_line(number, "Count to 99.", **fields) for number in range(SLOTS)]
+    )
+    wait_for(lambda: shared.metric("callgate_time_between_tokens_seconds_count") >= SLOTS, 200)
+    reply = shared.with_key("b").chat(QUESTION, tools=[WEATHER], temperature=0).json()
+    assert shared.metric("callgate_preemptions_total") == 1
+
+    answers = results(shared, ended(shared, batch, 300).output_file_id)
+    bodies = [each["response"]["body"] for each in answers]
+    assert [body["usage"]["completion_tokens"] for body in bodies] == [40] * SLOTS
+    assert total(shared, "output_tokens", tenant="a") == before + 40 * SLOTS
+    found = inspect(shared, reply["id"])
+    assert (found["calls"], "Paris" in found["prompt"]) == (["valid"], True)
+    assert found["output"].startswith("<tool_call>")
 
 
 def test_a_tool_call_is_streamed_and_its_result_answered(server):

@@ -7,15 +7,18 @@ import ipaddress
 import json
 import shlex
 import signal
+import sqlite3
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import httpx
 import psutil
 import pytest
 
 from callgate.cli import main
+from tests.support.batches import batch_line, ended, results, submit, wait_until
+from tests.support.databases import inspect
 from tests.support.models import GRANITE, SMALL
 from tests.support.samples import hermes, user, write_script
 from tests.support.servers import cluster, text_of, wait_for
@@ -155,6 +158,31 @@ def test_the_console_and_status_tell_of_a_refused_edit(server, capsys):
     wait_for(lambda: main(["status", server.url]) == 0)
 
 
+def test_each_request_has_a_line_on_the_console(server):
+    id = server.chat(user("Hi")).headers["request-id"]
+    wait_for(lambda: f"{id} 200 default m | 31 in (0 cached), 4 out" in server.log, 10)
+
+
+def test_a_killed_router_leaves_the_usage_of_its_stream_and_its_batch_goes_on(server):
+    batch = submit(server, [batch_line(number, "Hi", model="narrow") for number in range(100)])
+    with server.stream(user("#long")) as stream:
+        id = stream.headers["request-id"]
+        reported = wait_for(lambda: inspect(server, id).get("output_tokens"))
+        assert (
+            wait_until(server, batch, lambda now: now.request_counts.completed).status
+            == "in_progress"
+        )
+        [router] = server.descendants("ServeReplica:callgate:router")
+        router.kill()
+    wait_for(lambda: server.healthy(), 200)
+    assert inspect(server, id)["output_tokens"] >= reported
+    answers = results(server, ended(server, batch).output_file_id)
+    assert [each["custom_id"] for each in answers] == list(map(str, range(100)))
+    assert {
+        inspect(server, each["response"]["request_id"]).get("status") for each in answers[:3]
+    } == {200}
+
+
 def test_a_signal_drains_and_a_second_ends_the_streams_and_every_process(server):
     processes = server.descendants()
     with (
@@ -179,6 +207,9 @@ def test_a_signal_drains_and_a_second_ends_the_streams_and_every_process(server)
         for response in (short, refused, endless)
     ]
     assert statuses == [[200], [503], [503]]
+    with closing(sqlite3.connect(server.config.with_name("state") / "callgate.db")) as database:
+        stored = dict(database.execute("SELECT id, status FROM requests"))
+    assert [stored[each.headers["request-id"]] for each in (short, endless)] == [200, 503]
     [logs] = (server.config.with_name("state") / "logs").iterdir()
     assert (str(logs) in server.log, (logs / "raylet.out").exists()) == (True, True)
 

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from callgate_router.accounting import usage_log
+from callgate_router.config.keys import key_digest
 from tests.support.engines import Watched
 from tests.support.samples import user
 from tests.support.servers import router
@@ -47,6 +48,17 @@ def test_a_record_has_the_usage_that_the_client_was_told(logged):
         "output_tokens": 18,
         "seconds": record["seconds"],
         "replicas": ["local"],
+        "reply_id": response.json()["id"],
+        "batch_id": None,
+        "key": key_digest('a "b"')[:15],
+        "user": None,
+        "cost": 0,
+        "prompt_seconds": record["prompt_seconds"],
+        "queue_seconds": record["queue_seconds"],
+        "first_token_seconds": record["first_token_seconds"],
+        "finish_reason": "stop",
+        "error_code": None,
+        "calls": [],
     }
 
 

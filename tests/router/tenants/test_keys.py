@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from callgate.cli import main
-from callgate_router.config.access import key_digest
+from callgate_router.config.keys import key_digest
 from callgate_router.config.loading import parse_config
 from callgate_router.core import background
 from callgate_router.core.errors import ConfigError
@@ -184,9 +184,9 @@ def test_a_router_that_starts_later_refuses_the_same_edits(tmp_path, text, is_ac
     first = directory.TenantDirectory(config, config.served_names, snapshot)
     file.write_text(text)
     later = directory.TenantDirectory(config, config.served_names, snapshot)
-    assert later.tenant_for_key("old") == (None if is_accepted else first.tenant_for_key("old"))
-    assert later.tenant_for_key("wrong") is None
-    assert bool(later.tenant_for_key("new")) == is_accepted
+    assert later.look_up("old") == (None if is_accepted else first.look_up("old"))
+    assert later.look_up("wrong") is None
+    assert bool(later.look_up("new")) == is_accepted
     assert (later.refused_edit is None) == is_accepted
 
 
@@ -200,4 +200,4 @@ def test_tenants_do_not_get_ahead_of_the_models_that_the_same_edit_adds(tmp_path
     file.write_text(json.dumps({"models": [{"model": "next"}]} | access(team={"models": ["next"]})))
     for served in ("m", "next"):
         tenants = directory.TenantDirectory(config, [served], snapshot)
-        assert (tenants.tenant_for_key("team").models, tenants.refused_edit) == ({served}, None)
+        assert (tenants.look_up("team").tenant.models, tenants.refused_edit) == ({served}, None)

@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from callgate_router.apis.anthropic.turns import ContentBlock, Message, to_turns
 from callgate_router.apis.body import MAX_MESSAGES, check_nesting, convert
-from callgate_router.apis.sampling import SamplingFields, StopStrings, TokenCount
+from callgate_router.apis.sampling import SamplingFields, StopStrings, TokenCount, first_text
 from callgate_router.apis.tools import ToolName, Tools, check_tool_choice, function_tool
 from callgate_router.core.errors import RequestError
 from callgate_router.core.request import (
@@ -160,6 +160,11 @@ class MessagesBody(CountTokensBody, kw_only=True):
     max_tokens: TokenCount
     stop_sequences: StopStrings | None = None
     output_format: OutputFormat | None = None  # The older name of `output_config.format`.
+    metadata: Any = None
+
+    @property
+    def user_name(self) -> str | None:
+        return first_text(self.metadata.get("user_id")) if isinstance(self.metadata, dict) else None
 
     def to_request(self) -> Request:
         """Validate the body, and translate it to the neutral request."""
@@ -174,6 +179,8 @@ class MessagesBody(CountTokensBody, kw_only=True):
             constraint=constraint,
             streaming=bool(self.stream),
             lower_max_tokens=True,
+            priority=self.priority or 0,
+            user=self.user_name,
         )
 
     def _constraint(self) -> OutputConstraint | None:

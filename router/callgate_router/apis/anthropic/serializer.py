@@ -37,8 +37,9 @@ class MessagesSerializer:
 
     def __init__(self, model: str, streaming: bool) -> None:
         self.streaming = streaming
+        self.id = f"msg_{os.urandom(16).hex()}"
         self._message_fields: Json = {
-            "id": f"msg_{os.urandom(16).hex()}",
+            "id": self.id,
             "type": "message",
             "role": "assistant",
             "model": model,

@@ -13,9 +13,8 @@ from callgate_router.apis.openai.errors import error_body
 from callgate_router.apis.openai.shared_fields import SharedFields
 from callgate_router.apis.serializer import KEEP_ALIVE_COMMENT, Json
 from callgate_router.core.errors import RequestError
-from callgate_router.core.events import Finish, Usage
+from callgate_router.core.events import FINISH_REASONS, Finish, Usage
 
-_FINISH_REASONS = {"end": "stop", "stop_string": "stop", "length": "length", "calls": "tool_calls"}
 _END_OF_STREAM = b"data: [DONE]\n\n"
 
 
@@ -32,9 +31,10 @@ class EnvelopeSerializer:
 
     def __init__(self, body: SharedFields, model: str) -> None:
         self.streaming = bool(body.stream)
+        self.id = f"{self.id_prefix}-{os.urandom(16).hex()}"
         self._include_usage = body.include_usage
         self._envelope = {
-            "id": f"{self.id_prefix}-{os.urandom(16).hex()}",
+            "id": self.id,
             "object": self.chunk_object if self.streaming else self.body_object,
             "created": int(time.time()),
             "model": model,
@@ -68,7 +68,7 @@ class EnvelopeSerializer:
 
 def finish_fields(finish: Finish) -> Json:
     """Return the fields that say why a choice ended. `stop_reason` is vLLM's addition."""
-    return {"finish_reason": _FINISH_REASONS[finish.reason], "stop_reason": finish.stop_string}
+    return {"finish_reason": FINISH_REASONS[finish.reason], "stop_reason": finish.stop_string}
 
 
 def _data_event(data: bytes) -> bytes:

@@ -11,6 +11,8 @@ def error_body(error: RequestError) -> bytes:
     """Return the JSON of an error, in the shape of OpenAI's API."""
     if error.status >= 500:
         error_type = "server_error"
+    elif error.code == "insufficient_quota":
+        error_type = error.code
     else:
         error_type = _ERROR_TYPES.get(error.status, "invalid_request_error")
     fields = {

@@ -14,7 +14,7 @@ TopLogprobsCount = Annotated[int, Meta(ge=0, le=20)]
 
 _UNSUPPORTED_FIELDS = (
     "allowed_token_ids", "bad_words", "guided_choice", "guided_grammar", "guided_json",
-    "guided_regex", "logits_processors", "priority", "return_token_ids",
+    "guided_regex", "logits_processors", "return_token_ids",
     "return_tokens_as_token_ids", "truncate_prompt_tokens", "use_beam_search",
 )  # fmt: skip
 
@@ -45,7 +45,6 @@ class SharedFields(SamplingFields, kw_only=True):
     guided_json: Any = None
     guided_regex: Any = None
     logits_processors: Any = None
-    priority: Any = None
     prompt_logprobs: Any = None
     return_token_ids: Any = None
     return_tokens_as_token_ids: Any = None
@@ -82,6 +81,8 @@ class SharedFields(SamplingFields, kw_only=True):
             cache_salt=self.cache_salt,
             constraint=to_output_constraint(self.response_format, self.structured_outputs),
             streaming=bool(self.stream),
+            priority=self.priority or 0,
+            user=self.user_name,
         )
 
     def _decoding(self) -> Decoding:

@@ -4,7 +4,7 @@ import base64
 import os
 import time
 from array import array
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from msgspec import Meta, Raw
@@ -53,6 +53,7 @@ class EmbeddingsSerializer:
 
     body: EmbeddingsBody
     model: str
+    id: str = field(default_factory=lambda: f"embd-{os.urandom(16).hex()}")
     streaming = False
 
     def full_body(self, choices: list[list[ReplyEvent]], usage: Usage) -> bytes:
@@ -62,7 +63,7 @@ class EmbeddingsSerializer:
         ]
         tokens = usage.prompt_tokens
         reply = {
-            "id": f"embd-{os.urandom(16).hex()}",
+            "id": self.id,
             "object": "list",
             "created": int(time.time()),
             "model": self.model,

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from callgate_router.apis.sampling import Salt
+from callgate_router.apis.sampling import Priority, Salt, first_text
 from callgate_router.core.errors import RequestError, unsupported
 from callgate_router.core.events import ReplyEvent, Vector
 from callgate_router.core.request import PoolingOptions, Prompt, Request
@@ -20,6 +20,8 @@ class PoolingFields(Struct, kw_only=True):
 
     model: str | None = None
     cache_salt: Salt | None = None
+    priority: Priority | None = None
+    user: Any = None
     truncate_prompt_tokens: Annotated[int, Meta(ge=-1, lt=2**31)] | None = None
     truncation_side: Literal["left", "right"] | None = None
     use_activation: bool | None = None
@@ -44,7 +46,14 @@ class PoolingFields(Struct, kw_only=True):
             truncate_left=self.truncation_side == "left",
             **options,
         )
-        return Request(self.model, prompts, cache_salt=self.cache_salt, pooling=pooling)
+        return Request(
+            model=self.model,
+            prompts=prompts,
+            cache_salt=self.cache_salt,
+            pooling=pooling,
+            priority=self.priority or 0,
+            user=first_text(self.user),
+        )
 
 
 def as_list(texts: str | list[str]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -78,12 +78,17 @@ class ScoreBody(PoolingFields, kw_only=True):
         raise missing_parameter(names[0])
 
 
+def _new_id() -> str:
+    return f"score-{os.urandom(16).hex()}"
+
+
 @dataclass(frozen=True)
 class RerankSerializer:
     """The `WholeSerializer` of `/v1/rerank`. The best document comes first."""
 
     body: RerankBody
     model: str
+    id: str = field(default_factory=_new_id)
     streaming = False
 
     def full_body(self, choices: list[list[ReplyEvent]], usage: Usage) -> bytes:
@@ -96,7 +101,7 @@ class RerankSerializer:
             if self.body.return_documents is not False:
                 result["document"] = {"text": texts[index]}
             results.append(result)
-        return encode(_envelope(self.model, usage) | {"results": results})
+        return encode(_envelope(self.id, self.model, usage) | {"results": results})
 
 
 @dataclass(frozen=True)
@@ -105,6 +110,7 @@ class ScoreSerializer:
 
     body: ScoreBody
     model: str
+    id: str = field(default_factory=_new_id)
     streaming = False
 
     def full_body(self, choices: list[list[ReplyEvent]], usage: Usage) -> bytes:
@@ -113,12 +119,12 @@ class ScoreSerializer:
             for index, [score] in enumerate(vectors_of(choices))
         ]
         fields = {"object": "list", "created": int(time.time()), "data": data}
-        return encode(_envelope(self.model, usage) | fields)
+        return encode(_envelope(self.id, self.model, usage) | fields)
 
 
-def _envelope(model: str, usage: Usage) -> Json:
+def _envelope(id: str, model: str, usage: Usage) -> Json:
     return {
-        "id": f"score-{os.urandom(16).hex()}",
+        "id": id,
         "model": model,
         "usage": {"prompt_tokens": usage.prompt_tokens, "total_tokens": usage.prompt_tokens},
     }

@@ -125,6 +125,8 @@ class ResponsesBody(SamplingFields, kw_only=True):
             constraint=self._constraint(),
             streaming=bool(self.stream),
             lower_max_tokens=True,
+            priority=self.priority or 0,
+            user=self.user_name,
         )
 
     def _raw_items(self) -> list[Json]:

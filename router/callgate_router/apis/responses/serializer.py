@@ -46,7 +46,8 @@ class ResponsesSerializer:
     def __init__(self, body: ResponsesBody, model: str, tool_mapping: ToolMapping) -> None:
         self.streaming = bool(body.stream)
         self._id_digits = os.urandom(_ID_DIGITS // 2).hex()
-        self.response = _initial_response(f"resp_{self._id_digits}", body, model)
+        self.id = f"resp_{self._id_digits}"
+        self.response = _initial_response(self.id, body, model)
         if len(msgspec.json.encode(self.response)) > MAX_REPEATED_BYTES:
             fields = "`instructions`, `tools` and `metadata`, which a response repeats,"
             raise too_large(f"{fields} are over {MAX_REPEATED_BYTES} bytes.")
