@@ -19,6 +19,14 @@ api_keys: []
 drain_timeout_s: 600
 # How long stored responses are kept, and how much room they may take (docs/api.md).
 stored_responses: {}
+# The database for usage, budgets, issued keys, captures and batches (docs/database.md). Give the
+# URL of your own PostgreSQL here or in existingSecrets.database, or set postgresql.enabled.
+# With none of them, those features say that they need one.
+database: ""
+# How long the database keeps what, such as {requests_days: 90}.
+retention: {}
+# Whether to keep prompts and raw output of requests that have no tenant (docs/debugging.md).
+capture: false
 # An OpenTelemetry collector for traces, such as http://collector:4318.
 otlp_endpoint: ""
 
@@ -78,6 +86,8 @@ existingSecrets:
   hub: ""      # token: a Hugging Face token
   valkey: ""   # password: Valkey's password
   test: ""     # key: a tenant's key, for `helm test`
+  database: ""    # url: the URL of your own PostgreSQL, with its password
+  postgresql: ""  # password: the password for the chart's PostgreSQL
 # A Hugging Face token for gated models, if you do not use existingSecrets.hub.
 hubToken: ""
 
@@ -98,6 +108,13 @@ valkey:
   maxMemory: 1500mb
   # Set a size to keep Valkey's data when its pod is replaced.
   storage: {size: "", storageClassName: ""}
+
+# A small PostgreSQL of the chart's own: one pod, with no backups.
+postgresql:
+  enabled: false
+  image: postgres:18
+  resources: {requests: {cpu: 500m, memory: 1Gi}}
+  storage: {size: 50Gi, storageClassName: ""}
 
 service: {type: ClusterIP, port: 8000, annotations: {}}
 ingress: {enabled: false, className: "", host: "", tlsSecret: "", annotations: {}}

@@ -123,6 +123,23 @@ PANELS: dict[str, list[Panel]] = {
             "reqps",
             {"{{tenant}} {{reason}}": rate("refusals_total", by="tenant, reason")},
         ),
+        Panel(
+            "Spent share of budgets",
+            "percentunit",
+            {
+                "{{tenant}} {{budget}}": gauge(
+                    "budget_used_ratio",
+                    by="tenant, budget",
+                    where=f'{JOB_FILTER}, tenant=~"$tenant"',
+                    aggregate="max",
+                )
+            },
+        ),
+        Panel(
+            "Batch lines that made way",
+            "ops",
+            {"{{tenant}}": rate("preemptions_total", by="tenant")},
+        ),
     ],
     "tool-calls": [
         Panel(

@@ -11,7 +11,9 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic.json_schema import GenerateJsonSchema
 
 from callgate_parsers.formats.presets import LEFT_TO_THE_TEMPLATE, PRESETS
-from callgate_router.config.access import Digests, TenantConfig
+from callgate_router.config.access import TenantConfig
+from callgate_router.config.database import Retention
+from callgate_router.config.keys import Digests, Keys
 from callgate_router.config.router import RouterConfig
 from callgate_router.config.routes import RouteConfig
 from callgate_router.config.schema import ModelConfig, StoredResponses
@@ -129,6 +131,8 @@ class ExistingSecrets(ValuesSection):
     hub: str
     valkey: str
     test: str
+    database: str = ""
+    postgresql: str = ""
 
 
 class Storage(ValuesSection):
@@ -153,6 +157,22 @@ class Valkey(ValuesSection):
     resources: Json
     maxMemory: str = Field(pattern=r"^\d+[mg]b$")
     storage: Storage
+
+
+class PostgresqlStorage(ValuesSection):
+    """This is the claim of the database, which unlike the others cannot be left out."""
+
+    size: str = Field(default="", pattern=r"^\d+[KMGTP]i?$")
+    storageClassName: str = ""
+
+
+class Postgresql(ValuesSection):
+    """This is the PostgreSQL that the chart can run."""
+
+    enabled: bool = False
+    image: str = ""
+    resources: Json = {}
+    storage: PostgresqlStorage = PostgresqlStorage()
 
 
 class Service(ValuesSection):
@@ -205,10 +225,15 @@ class Chart(ValuesSection):
     models: list[ModelConfig]
     routes: list[RouteConfig]
     tenants: list[TenantConfig]
-    admin_keys: Digests
+    admin_keys: Keys
     api_keys: Digests
     drain_timeout_s: Count
     stored_responses: StoredResponses
+    # Values that `helm upgrade --reuse-values` takes from an earlier release lack the next four.
+    database: str = Field(default="", pattern=r"^(postgres(ql)?://.+)?\s*$")
+    retention: Retention = Retention()
+    capture: bool = False
+    postgresql: Postgresql = Postgresql()
     otlp_endpoint: str = Field(pattern="^(https?://.+)?$")
     router: RouterConfig
     tlsSecret: str
@@ -268,6 +293,7 @@ def values_schema() -> Json:
 
     # Helm turns a blank value into null, which for these keys would lift a restriction.
     _refuse_null(definitions["TenantConfig"]["properties"]["models"])
+    _refuse_null(definitions["KeyConfig"]["properties"]["expires"])
     for limit in definitions["Limits"]["properties"].values():
         _refuse_null(limit)
 

@@ -53,6 +53,11 @@ CASES = {
     "StoreIsDown": ({}, {("store_up", ""): ("1x27 0x9", "0x40")}),
     "UsageIsNotWritten": ({}, {("unwritten_usage_records", ""): ("0x40", "0+5x40")}),
     "TenantsEditIsRefused": ({}, {("tenants_in_force", ""): ("1x40", "0x40")}),
+    "DatabaseIsDown": ({}, {("database_up", ""): ("1x27 0x9", "0x40")}),
+    "BudgetIsNearlySpent": (
+        {},
+        {("budget_used_ratio", 'tenant="a", budget="cost_per_month"'): ("0.79x40", "0.8x40")},
+    ),
 }
 
 

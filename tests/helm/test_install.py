@@ -10,7 +10,7 @@ import httpx
 import pytest
 
 from callgate_deployments.local.ports import free_ports
-from callgate_router.config.access import key_digest
+from callgate_router.config.keys import key_digest
 from helm.generate.files import CHART, MANIFESTS, ROOT
 from tests.helm.chart import EXAMPLES, Release, needs, run
 from tests.released.releases import RELEASES

@@ -18,15 +18,17 @@ import psutil
 import pytest
 
 from callgate_deployments.local.ports import free_ports
-from callgate_router.config.access import key_digest
+from callgate_router.config.keys import key_digest
 from tests.helm.chart import needs, render, run
+from tests.support.databases import postgresql
+from tests.support.databases import total as total_in_database
 from tests.support.models import GRANITE
 from tests.support.nodes import nodes
 from tests.support.samples import TOOLS, hermes, user, write_script
 from tests.support.servers import text_of, wait_for
 from tests.support.tenants import access, records, valkey
 
-pytestmark = [pytest.mark.slow, needs("helm", "prometheus", "valkey-server")]
+pytestmark = [pytest.mark.slow, needs("helm", "prometheus", "valkey-server", "initdb")]
 
 SCRIPT = {
     "#long": "word " * 999,
@@ -51,6 +53,7 @@ def release_of(script, **tenants):
         router={"replicas": {"min": 2, "max": 2}},
         engineGroups=[{"name": "gpu", "gpusPerPod": 2}],
         monitoring={"prometheusOperator": True},
+        postgresql={"enabled": True},
         **access(**tenants),
     )
 
@@ -59,18 +62,22 @@ def release_of(script, **tenants):
 def deployed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("release")
     script = Path(write_script(folder / "script", SCRIPT)).read_text()
-    release = release_of(script, a={}, b={"limits": {"tokens_per_minute": 10**7}})
+    limits = {"tokens_per_minute": 10**7, "tokens_per_day": 10**9}
+    release = release_of(script, a={}, b={"limits": limits})
     (folder / "tenants.yaml").write_text(release.secret("callgate-tenants", "tenants.yaml"))
 
     def environment(group):
         found = release.environment(release.container(group))
         local = {"CALLGATE_STORE": store.url} if "CALLGATE_STORE" in found else {}
+        if "CALLGATE_DATABASE" in found:  # The password stays in the chart's own variable.
+            local["CALLGATE_DATABASE"] = f"postgresql://callgate@127.0.0.1:{database.port}/postgres"
         return {
             name: value for name, value in found.items() if not value.startswith("/cache")
         } | local
 
     with (
         valkey(release.secret("callgate-valkey", "password")) as store,
+        postgresql(release.secret("callgate-postgresql", "password")) as database,
         nodes(environment("head")) as cluster,
     ):
         pods = []
@@ -90,6 +97,7 @@ def deployed(tmp_path_factory):
             application["args"]["engines_metrics_port"] = engines_port
         args = config["applications"][0]["args"]
         args |= {"tenants_file": str(folder / "tenants.yaml"), "usage_log": str(folder / "log")}
+        args["state_dir"] = str(folder / "state")
         args["router"]["listen"] |= {"host": "127.0.0.1", "port": cluster.port, "linger_s": 1}
         server = cluster.deploy_config(config).with_key("a")
         wait_for(
@@ -181,6 +189,7 @@ def test_prometheus_counts_what_clients_count_and_every_panel_has_data(deployed,
             )
             wait_for(lambda query=query, total=total: prometheus(query) == [total], 10)
     prompts = sum(each["prompt_tokens"] for each in usages)
+    wait_for(lambda: total_in_database(deployed.server, "prompt_tokens") == prompts, 10)
     wait_for(lambda: prometheus("sum(callgate_engine_prompt_tokens_total)") == [prompts], 10)
     assert prometheus("count(sum by (instance) (callgate_output_tokens_total) > 0)") == [2]
     assert (prometheus("sum(callgate_store_up)"), prometheus("min(up)")) == ([2], [1])

@@ -7,7 +7,7 @@ import pytest
 from callgate_deployments.serve.names import application_name, deployment_name
 from callgate_deployments.serve.placement import placement
 from callgate_deployments.serve.scaling import SURGE_PERCENT, engine_scaling
-from callgate_router.config.access import key_digest
+from callgate_router.config.keys import key_digest
 from callgate_router.config.loading import load_access, parse_config
 from helm.generate.files import generated
 from tests.helm.chart import EXAMPLES, needs, notes, render
@@ -289,6 +289,42 @@ def test_a_groups_own_settings_reach_its_pods():
 def test_a_mistake_is_refused_by_name(values, cause):
     with pytest.raises(RuntimeError, match=re.escape(cause)):
         render(**model() | values)
+
+
+@pytest.mark.parametrize(
+    ("values", "url"),
+    [
+        ({}, None),
+        ({"postgresql": None, "retention": None, "database": None}, None),
+        ({"database": "postgresql://u:p@h/n\n"}, "postgresql://u:p@h/n"),
+        (
+            {"postgresql": {"enabled": True}},
+            "postgresql://callgate@callgate-postgresql:5432/callgate",
+        ),
+    ],
+)
+def test_only_routers_are_told_of_the_database(values, url):
+    release = render(**model(), **values)
+    urls = [
+        release.environment(release.container(each)).get("CALLGATE_DATABASE")
+        for each in ("routers", "gpu", "head")
+    ]
+    assert urls == [url, None, None]
+    assert "u:p@" not in str(release.spec("RayService"))
+
+
+@pytest.mark.parametrize("setting", [{"capture": True}, {"limits": {"cost_per_month": 0.5}}])
+def test_what_needs_a_database_says_so(setting, monkeypatch):
+    keys = [{"name": "ci", "digest": key_digest("a"), "expires": "2027-06-30"}]
+    values = model(price={"input": 1}) | {"tenants": [{"name": "a", "keys": keys} | setting]}
+    with pytest.raises(RuntimeError, match="of the tenant a needs a database"):
+        render(**values)
+    release = render(**values, existingSecrets={"database": "mine"}, retention={"files_days": 2})
+    monkeypatch.setenv("CALLGATE_DATABASE", "postgresql://h/n")
+    config = parse_config(release.args)
+    tenants_file = release.secret("callgate-tenants", "tenants.yaml").encode()
+    [key] = load_access(config, tenants_file, config.served_names).tenants[0].keys
+    assert (key.name, key.expires.month, config.retention.files_days) == ("ci", 7, 2)
 
 
 def test_secrets_are_only_in_secrets():

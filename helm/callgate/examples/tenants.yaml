@@ -15,12 +15,14 @@ tenants:
   - name: support
     keys: ["sha256:0000000000000000000000000000000000000000000000000000000000000002"]
     models: [small]
-    limits: {requests_per_minute: 600, tokens_per_minute: 2000000, concurrent_requests: 32}
+    limits: {requests_per_minute: 600, tokens_per_minute: 2000000, concurrent_requests: 32, tokens_per_day: 50000000}
 admin_keys: ["sha256:0000000000000000000000000000000000000000000000000000000000000003"]
 head:
   faultTolerance: true
 valkey:
   storage: {size: 5Gi}
+postgresql:
+  enabled: true
 modelCache:
   size: 2Ti
 ingress:

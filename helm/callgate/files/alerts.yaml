@@ -64,3 +64,12 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "An edit of the tenants was refused, and the old keys still work."}
+      - alert: CallgateDatabaseIsDown
+        expr: min by (job) (callgate_database_up{job="JOB"}) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "A router cannot use the database, so usage records wait on its disk."}
+      - alert: CallgateBudgetIsNearlySpent
+        expr: max by (job, tenant, budget) (callgate_budget_used_ratio{job="JOB"}) >= 0.8
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.tenant }} has spent 80% of its {{ $labels.budget }}."}

@@ -143,5 +143,6 @@ spec:
 - name: CALLGATE_STORE_PASSWORD
   valueFrom: {secretKeyRef: {name: {{ include "callgate.secret" (list $ "valkey") | quote }}, key: password}}
 {{- end }}
+{{- include "callgate.databaseEnv" $ }}
 {{- end }}
 {{- end -}}

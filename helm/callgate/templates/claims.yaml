@@ -1,6 +1,7 @@
 {{- $claims := dict -}}
 {{- if not .Values.modelCache.existingClaim }}{{ $_ := set $claims "models" .Values.modelCache }}{{ end -}}
 {{- if not .Values.valkey.external }}{{ $_ := set $claims "valkey" .Values.valkey.storage }}{{ end -}}
+{{- if eq (include "callgate.database" .) "own" }}{{ $_ := set $claims "postgresql" (include "callgate.postgresql" . | fromJson).storage }}{{ end -}}
 {{- range $kind, $claim := $claims }}
 {{- if and $claim.storageClassName (not $claim.size) }}{{ fail (printf "the storage class %s needs a size" $claim.storageClassName) }}{{ end }}
 {{- if $claim.size }}

@@ -3,6 +3,7 @@
 {{- /* Random ones are made once, and kept by every upgrade. */ -}}
 {{- $random := dict "ray" "auth_token" -}}
 {{- if not .Values.valkey.external }}{{ $_ := set $random "valkey" "password" }}{{ end -}}
+{{- if eq (include "callgate.database" .) "own" }}{{ $_ := set $random "postgresql" "password" }}{{ end -}}
 {{- if and (include "callgate.needsKeys" .) (not $own.tenants) }}{{ $_ := set $random "test" "key" }}{{ end -}}
 {{- range $kind, $key := $random -}}
   {{- if not (get $own $kind) -}}
@@ -11,6 +12,7 @@
   {{- end -}}
 {{- end -}}
 {{- if and .Values.hubToken (not $own.hub) }}{{ $_ := set $secrets "hub" (dict "token" (trim .Values.hubToken)) }}{{ end -}}
+{{- with .Values.database }}{{ $_ := set $secrets "database" (dict "url" (trim .)) }}{{ end -}}
 
 {{- $access := pick .Values "tenants" "admin_keys" "api_keys" | deepCopy -}}
 {{- if not $own.tenants -}}
@@ -21,11 +23,17 @@
     {{- if has .name $tenants }}{{ fail (printf "the tenant name %s is taken" .name) }}{{ end -}}
     {{- $tenants = append $tenants .name -}}
     {{- $keys = concat $keys (include "callgate.list" .keys | fromJsonArray) -}}
+    {{- range $limit, $_ := $tenant.limits -}}
+      {{- if regexMatch "_per_(day|month)$" $limit }}{{ include "callgate.requireDatabase" (list $ (printf "%s of the tenant %s" $limit $tenant.name)) }}{{ end -}}
+    {{- end -}}
+    {{- if .capture }}{{ include "callgate.requireDatabase" (list $ (printf "capture of the tenant %s" .name)) }}{{ end -}}
     {{- range include "callgate.list" .models | fromJsonArray -}}
       {{- if not (has . $names) }}{{ fail (printf "the tenant %s has the unknown model %s" $tenant.name .) }}{{ end -}}
     {{- end -}}
   {{- end -}}
-  {{- if ne (len $keys) (len (uniq $keys)) }}{{ fail "a key is there more than once" }}{{ end -}}
+  {{- $digests := list -}}
+  {{- range $keys }}{{ if kindIs "map" . }}{{ $digests = append $digests .digest }}{{ else }}{{ $digests = append $digests . }}{{ end }}{{ end -}}
+  {{- if ne (len $digests) (len (uniq $digests)) }}{{ fail "a key is there more than once" }}{{ end -}}
   {{- with $secrets.test -}}
     {{- $tester := dict "name" "helm-test" "keys" (list (printf "sha256:%s" (sha256sum .key))) "limits" (dict "requests_per_minute" 10) -}}
     {{- $_ := set $access "tenants" (append ($access.tenants | default list) $tester) -}}
@@ -46,6 +54,10 @@ kind: Secret
 metadata:
   name: {{ include "callgate.secret" (list $ $kind) }}
   labels: {{- include "callgate.labels" $ | nindent 4 }}
+  {{- if eq $kind "postgresql" }}
+  {{- /* The database's volume is kept too, and only this password opens it. */}}
+  annotations: {helm.sh/resource-policy: keep}
+  {{- end }}
 data:
   {{- range $key, $value := $data }}
   {{ $key }}: {{ b64enc $value }}
