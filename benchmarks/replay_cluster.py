@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 
 from benchmarks.frontend.load import SCRIPT
+from tests.support.databases import postgresql
 from tests.support.samples import write_script
 from tests.support.servers import cluster
 from tests.support.tenants import access, valkey
@@ -23,8 +24,10 @@ _LIMITS = {"requests_per_minute": 10**6, "tokens_per_minute": 10**10, "concurren
 
 
 @contextmanager
-def replay_cluster(tenants=False, **model_keys):
+def replay_cluster(tenants=False, database=None, **model_keys):
     """Yield a running cluster. With `tenants` it also has limits, Valkey and usage records.
+
+    `database` is "sqlite" or "postgresql". With either, it also prints a line for each request.
 
     The cluster has two more attributes: `start_up_s`, and `pids`, the processes whose CPU counts
     together with that of their descendants.
@@ -38,8 +41,14 @@ def replay_cluster(tenants=False, **model_keys):
             "engine": "replay",
             "replay": write_script(folder / "script", SCRIPT),
         }
-        config = {"models": [model | model_keys]}
+        config = {"models": [model | model_keys], "state_dir": "state"}
         store_pids = []
+        if not database:
+            config |= {"database": "none", "log_requests": False}
+        elif database == "postgresql":
+            sql_server = stack.enter_context(postgresql())
+            store_pids.append(sql_server.process.pid)
+            config["database"] = sql_server.url()
         if tenants:
             store = stack.enter_context(valkey())
             store_pids.append(store.process.pid)
