@@ -23,6 +23,7 @@ PAGES_WITH_CONFIGURATIONS = (
     "routes",
     "adapters",
     "embeddings",
+    "usage",
 )
 SHOWN_URL = "http://127.0.0.1:8000"
 
