@@ -28,10 +28,12 @@ RUNS = 5
 # There are 50 tenants, each with 3 keys and 7 models.
 _FILL_REQUESTS = """
 INSERT INTO requests (
-    id, reply_id, time, tenant, model, key, status, outcome, prompt_tokens, cached_tokens,
-    output_tokens, cost, seconds, queue_seconds, first_token_seconds, finish_reason, calls, replicas
+    id, reply_id, x_request_id, time, tenant, model, key, status, outcome, prompt_tokens,
+    cached_tokens, output_tokens, cost, seconds, queue_seconds, first_token_seconds, finish_reason,
+    calls, replicas
 )
 SELECT 'req_' || lpad(n::text, 32, '0'), 'chatcmpl-' || lpad(n::text, 32, '0'),
+    lpad(n::text, 36, '0'),
     now() - interval '30 days' * (1 - n / {count}.0), 'tenant-' || n % 50, 'model-' || n % 7,
     'key-' || n % 3, 200, 'ok', 1000 + n % 999, n % 999, n % 500, 0.001, 1, 0, 0.1, 'stop',
     '["valid"]', '["9fx2kq1c"]'
@@ -51,6 +53,8 @@ def fill(url, count):
     with psycopg.connect(url, autocommit=True) as connection:
         for statement in (_FILL_REQUESTS.format(count=count), _FILL_TOTALS, "ANALYZE"):
             connection.execute(statement)
+        [size] = connection.execute("SELECT pg_total_relation_size('requests')").fetchone()
+    print(f"A record takes {size / count:.0f} bytes.\n")
 
 
 def main():

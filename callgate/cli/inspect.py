@@ -115,7 +115,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="callgate inspect", description=f"{SUMMARY.capitalize()}."
     )
-    parser.add_argument("id", metavar="ID", help="the header request-id, or the reply's own id")
+    parser.add_argument("id", metavar="ID", help="the reply's id, request-id or x-request-id")
     add_cluster_arguments(parser)
     parser.add_argument(
         "--case", type=Path, metavar="FILE", help="also save it for `callgate check --case`"

@@ -20,9 +20,11 @@ def run(words: list[str]) -> int:
     """Print the usage. After an import, return 1 if a record was invalid."""
     parser = _parser()
     options = parser.parse_args(words)
+    if options.logs and "://" in options.logs[-1]:  # `--import` has taken the URL too.
+        options.url = options.logs.pop()
     client = AdminClient(options.url, options.key)
     if options.logs:
-        return import_logs(client, options.logs, as_json=options.json)
+        return import_logs(client, list(map(Path, options.logs)), as_json=options.json)
     if options.json and options.csv:
         parser.error("give --json or --csv, not both")
     query = {name: getattr(options, name) for name in ("since", "until", "by", "tenant")}
@@ -44,7 +46,7 @@ def _print_table(report: Json) -> None:
     if len(data) > 1:
         totals = {name: sum(row[name] for row in data) for name in _FIGURES}
         rows.append(["(total)", *[""] * (len(groups) - 1), *_figures(totals)])
-    print("\n".join(align_columns(rows)))
+    print("\n".join(align_columns(rows)) if data else "No request matches.")
 
 
 def _figures(row: Json) -> list[str]:
@@ -80,7 +82,6 @@ def _parser() -> argparse.ArgumentParser:
         "--import",
         dest="logs",
         nargs="+",
-        type=Path,
         metavar="FILE",
         help="add the records in these usage logs; those that are there already are skipped",
     )

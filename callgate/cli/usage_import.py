@@ -14,14 +14,13 @@ from callgate_router.core.errors import ConfigError
 from callgate_router.service.usage import ImportResult
 
 _IS_RECORD = re.compile(r'"type":\s*"usage"')
-_IS_OTHER_JSON = re.compile(r'\{\s*"type":\s*"(?!usage")\w+"')
 _LINES_PER_REQUEST = 1000
 _MAX_LINE_LENGTH = 30_000  # No record is as long.
 _MAX_SHOWN_PROBLEMS = 20
 
 
 def import_logs(client: AdminClient, paths: list[Path], as_json: bool) -> int:
-    """Import every record that is valid. Return 1 if any is not, or a file has none."""
+    """Import every record that is valid. Return 1 if any is not, or a file has only other lines."""
     imported = already_there = 0
     problems = []
     for path in paths:
@@ -37,7 +36,7 @@ def import_logs(client: AdminClient, paths: list[Path], as_json: bool) -> int:
             numbers = list(portion)
             for place, problem in result.invalid.items():
                 problems.append(f"{path}, line {numbers[place - 1]}: {problem}")
-        if not has_records:
+        if not has_records and path.stat().st_size:
             problems.append(f"{path} has no usage record")
     for problem in problems[:_MAX_SHOWN_PROBLEMS]:
         print(f"callgate: {harmless(problem)}", file=sys.stderr)
@@ -57,8 +56,7 @@ def _record_lines(path: Path) -> Iterator[tuple[int, str]]:
     try:
         with open_file(path, "rt", encoding="utf-8-sig", errors="replace") as file:
             for number, line in enumerate(file, 1):
-                is_json = line.lstrip().startswith("{")
-                if _IS_RECORD.search(line) or (is_json and not _IS_OTHER_JSON.search(line)):
+                if _IS_RECORD.search(line):
                     yield number, line[max(0, line.find("{")) :].strip()[:_MAX_LINE_LENGTH]
     except (OSError, EOFError, zlib.error) as error:
         raise ConfigError(f"cannot read {path}: {error}") from None

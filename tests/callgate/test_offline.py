@@ -76,7 +76,7 @@ def test_the_python_api_answers_as_the_server_does(tmp_path):
             "word word",
         ]
         assert (refused.status, refused.param) == (400, "messages")
-        with pytest.raises(callgate.RequestError, match="`stream` needs the server"):
+        with pytest.raises(callgate.RequestError, match="`stream` cannot be used here"):
             llm.chat(user("Hi"), stream=True)
 
 

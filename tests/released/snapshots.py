@@ -71,8 +71,8 @@ def _flags_of(parser):
     found = {}
     for action in parser._actions:
         nargs = 1 if action.nargs is None else action.nargs
-        positional_name = action.metavar or "|".join(action.choices or ())
-        found |= dict.fromkeys(action.option_strings or [positional_name], nargs)
+        positional_names = [action.metavar] if action.metavar else action.choices or [""]
+        found |= dict.fromkeys(action.option_strings or positional_names, nargs)
     return found
 
 

@@ -17,7 +17,7 @@ from callgate_deployments.serve.catalog_follower import CatalogFollower
 from callgate_deployments.serve.cluster_status import cluster_status
 from callgate_deployments.serve.ray_internals import IngressBuiltAtStart
 from callgate_deployments.serve.vllm_metrics_page import VllmMetricsPage
-from callgate_router.accounting.logs import log_as_json
+from callgate_router.accounting.logs import log_as_json, log_to_console
 from callgate_router.config.schema import ClusterConfig
 from callgate_router.http.app import create_app
 from callgate_router.http.server import HttpServer
@@ -88,7 +88,10 @@ class ListeningRouter(_RouterReplica):
 
 
 async def _start_router(config: ClusterConfig, has_engines: bool) -> tuple[Router, FastAPI]:
-    log_as_json(config.json_log)
+    if config.json_log:
+        log_as_json(config.json_log)
+    else:
+        log_to_console()
     host = get_node_ip_address()
     application = serve.get_replica_context().app_name
     follower = CatalogFollower(application, has_engines, RouterSocket(host))

@@ -35,7 +35,7 @@ spec:
         - name: postgresql
           image: {{ $postgresql.image | quote }}
           securityContext: {{- include "callgate.containerSecurity" . | nindent 12 }}
-          {{- /* A router has up to 9 connections, and during an upgrade there are two clusters. */}}
+          {{- /* A router has up to 10 connections, and during an upgrade there are two clusters. */}}
           args: [-c, max_connections=300, -c, shared_buffers=256MB]
           env:
             - {name: POSTGRES_USER, value: callgate}

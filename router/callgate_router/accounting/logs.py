@@ -1,6 +1,7 @@
-"""Callgate's own log as lines of JSON, each with the id of the request that caused it."""
+"""Where Callgate's own log goes: to standard error, or to a file as lines of JSON."""
 
 import logging
+import sys
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from logging.handlers import WatchedFileHandler
@@ -13,6 +14,8 @@ x_request_id: ContextVar[str | None] = ContextVar("x_request_id", default=None)
 """The `x-request-id` header of the request that the current task is handling."""
 
 _LOGGER_NAMES = ("callgate_router", "callgate_deployments", "uvicorn")
+# The layers that are left out report on edits and models, which `callgate serve` does itself.
+_CONSOLE_LAYERS = ("http", "batch", "service", "replies", "accounting", "storage", "core")
 
 
 class _JsonFormatter(logging.Formatter):
@@ -42,3 +45,14 @@ def log_as_json(path: str | None) -> None:
         logger = logging.getLogger(name)
         logger.handlers = [handler]
         logger.propagate = False
+
+
+def log_to_console() -> None:
+    """Send a router's log to its process's standard error, which Ray passes on to the console.
+
+    Serve has replaced `sys.stderr` with a log of its own, which drops these lines.
+    """
+    handler = logging.StreamHandler(sys.__stderr__)
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    for layer in _CONSOLE_LAYERS:
+        logging.getLogger(f"callgate_router.{layer}").handlers = [handler]

@@ -8,12 +8,11 @@ after the database has committed it. A file may thus be delivered twice, which c
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import msgspec
 
@@ -24,7 +23,6 @@ from callgate_router.storage.usage_records import store_records
 
 logger = logging.getLogger(__name__)
 
-T = TypeVar("T")
 SAVE_EVERY_S = 1
 _LOOK_FOR_FILES_EVERY_S = 2  # For those of other routers, and after a failure.
 _FLUSH_TIMEOUT_S = 3
@@ -52,7 +50,9 @@ class RecordWriter:
         self._unsaved: list[UsageRecord] = []
         # Those that the disk did not take. They go to the database from here.
         self._in_memory = deque[UsageRecord](maxlen=_MAX_IN_MEMORY)
-        self._threads = ThreadPoolExecutor(2, "records")  # One saves, and one delivers.
+        # These are two, so that a database that hangs keeps no record from the disk.
+        self._disk_thread = ThreadPoolExecutor(1, "saves-records")
+        self._database_thread = ThreadPoolExecutor(1, "delivers-records")
         self._saving = asyncio.Lock()
         self._delivering = asyncio.Lock()
         self._has_saved = asyncio.Event()
@@ -89,7 +89,9 @@ class RecordWriter:
             if not records:
                 return
             try:
-                await self._in_thread(partial(self._spool.add, _encode(records)))
+                await asyncio.wrap_future(
+                    self._disk_thread.submit(self._spool.add, _encode(records))
+                )
                 self._disk_has_failed = False
             except OSError as error:
                 if not self._disk_has_failed:
@@ -102,11 +104,11 @@ class RecordWriter:
         async with self._delivering:
             with suppress(DatabaseUnavailable):
                 if records := list(self._in_memory):
-                    await self._in_thread(partial(self._store, records))
+                    await asyncio.wrap_future(self._database_thread.submit(self._store, records))
                     delivered = set(map(id, records))
                     while self._in_memory and id(self._in_memory[0]) in delivered:
                         self._in_memory.popleft()
-                await self._in_thread(self._deliver_files)
+                await asyncio.wrap_future(self._database_thread.submit(self._deliver_files))
 
     def _deliver_files(self) -> None:
         names = self._spool.names()
@@ -129,6 +131,3 @@ class RecordWriter:
     def _store(self, records: list[UsageRecord]) -> None:
         if records:
             self._database.transact(partial(store_records, records=records))
-
-    async def _in_thread(self, work: Callable[[], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._threads, work)

@@ -119,7 +119,7 @@ class RequestAccounting:
         await self._reservation.claim_prompt(usage.prompt_tokens)
         await self._budget_charge.claim(self._spending(usage))
         self._milestones[_PROMPT_READY] = time.monotonic()
-        if not self._is_closed:
+        if not (self._is_closed or self._caller.batch_line):  # A line that is lost runs again.
             self._accounting.records.open_requests.add(self)
 
     def started_on(self, replica: str) -> None:
@@ -148,14 +148,19 @@ class RequestAccounting:
             self.series.tool_calls[outcome].inc()
 
     async def report(self) -> UsageRecord | None:
-        """Return a record of the open request so far, if one is due."""
+        """Return a record of the open request so far, if one is due.
+
+        It must have no more than the last record will, since budgets never follow the database
+        down. So it has no cost until it is known how much of the prompt was cached.
+        """
         if not self._usage_so_far or time.monotonic() - self._reported_at < REPORT_EVERY_S:
             return None
         self._reported_at = time.monotonic()
         usage = self._usage_so_far() if self.has_started else _NO_USAGE
         record = replace(self._usage_record(usage, FINISHED), outcome="open")
-        if self.has_started:
-            await self._budget_charge.settle(self._spending(usage))
+        if _FIRST_TOKEN not in self._milestones:
+            return replace(record, cost=0)
+        await self._budget_charge.settle(self._spending(usage))
         return record
 
     async def close(self, ending: Ending, usage: Usage = _NO_USAGE) -> None:

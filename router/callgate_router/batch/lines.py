@@ -18,15 +18,15 @@ from callgate_router.storage.batches import Batch
 from callgate_router.tenants.caller import BatchLine, Caller
 from callgate_router.tenants.tenant import Tenant
 
-MAX_OPEN_LINES = 512
-_MAX_OPEN_BYTES = 16 * 2**20  # Of those lines. A longer one runs alone.
+MAX_OPEN_CHOICES = 512
+_MAX_OPEN_BYTES = 16 * 2**20  # Of the open lines. A longer one runs alone.
 _RETRY_AFTER_S = 2
 _MAX_FAILURES = 3
 _LOOK_FOR_ROOM_EVERY_S = 1  # Replicas may have been added.
 
 
 class LineRunner:
-    """Runs as many lines at once as the model has slots. `tenant` gives the tenant as it is now."""
+    """Runs enough lines at once to fill the model's slots. `tenant` gives it with any edits."""
 
     def __init__(
         self,
@@ -39,7 +39,7 @@ class LineRunner:
         self._batch = batch
         self._tenant = tenant
         self._on_result = on_result
-        self._open_sizes: dict[int, int] = {}  # By the number of the line.
+        self._open_lines = self._open_choices = self._open_bytes = 0
         self._line_has_ended = asyncio.Event()
 
     async def run(self, requests: AsyncIterator[BatchRequest]) -> None:
@@ -51,24 +51,29 @@ class LineRunner:
                     with suppress(TimeoutError):
                         async with asyncio.timeout(_LOOK_FOR_ROOM_EVERY_S):
                             await self._line_has_ended.wait()
-                self._open_sizes[request.line] = len(request.body)
+                self._count_as_open(request, +1)
                 tasks.create_task(self._answer(request))
 
-    def _has_room_for(self, request: BatchRequest) -> bool:
-        if not self._open_sizes:
-            return True
-        size = sum(self._open_sizes.values()) + len(request.body)
-        return size <= _MAX_OPEN_BYTES and len(self._open_sizes) < self._max_open_lines(request)
+    def _count_as_open(self, request: BatchRequest, change: int) -> None:
+        self._open_lines += change
+        self._open_choices += change * request.choices
+        self._open_bytes += change * len(request.body)
 
-    def _max_open_lines(self, request: BatchRequest) -> int:
-        catalog, tenant = self._router.catalog, self._tenant()
-        most = min(MAX_OPEN_LINES, tenant.limits.concurrent_requests or MAX_OPEN_LINES)
+    def _has_room_for(self, request: BatchRequest) -> bool:
+        tenant = self._tenant()
+        return not self._open_lines or (
+            self._open_lines < (tenant.limits.concurrent_requests or MAX_OPEN_CHOICES)
+            and self._open_bytes + len(request.body) <= _MAX_OPEN_BYTES
+            and self._open_choices < min(MAX_OPEN_CHOICES, self._slots_for(request, tenant))
+        )
+
+    def _slots_for(self, request: BatchRequest, tenant: Tenant) -> int:
+        catalog = self._router.catalog
         try:
             running = catalog.main_model(catalog.resolve(request.model, tenant)).running
         except RequestError:
-            return most  # The line will be refused at once.
-        slots = sum(each.model.config.expected_slots * count for each, count in running.items())
-        return min(most, slots)
+            return MAX_OPEN_CHOICES  # The line will be refused at once.
+        return sum(each.model.config.expected_slots * count for each, count in running.items())
 
     async def _answer(self, request: BatchRequest) -> None:
         id = _line_id(self._batch, request)
@@ -83,7 +88,7 @@ class LineRunner:
         response = LineResponse(status, line.request_id, Raw(body))
         result = ResultLine(f"batch_req_{id}", request.custom_id, response, error=None)
         self._on_result(request.line, LineResult(is_success=not error, text=result.encode()))
-        del self._open_sizes[request.line]
+        self._count_as_open(request, -1)
         self._line_has_ended.set()
 
 

@@ -15,6 +15,7 @@ from callgate_router.core.errors import ConfigError, RequestError
 from callgate_router.service.endpoints import ENDPOINTS
 
 _MAX_SHOWN_URL_LENGTH = 100
+_LIST_FIELDS = ("prompt", "input", "documents", "items", "text_2", "data_2")
 
 
 class _LineId(Struct):
@@ -37,6 +38,7 @@ class BatchRequest(Struct, frozen=True):
     url: str
     body: bytes
     model: str | None  # The model that the body names.
+    choices: int  # About how many slots it takes.
 
     @property
     def digest(self) -> bytes:
@@ -90,7 +92,19 @@ def _parse_request(number: int, line: bytes) -> BatchRequest:
         url=fields.url,
         body=msgspec.json.encode(fields.body),
         model=model if isinstance(model, str) else None,
+        choices=_count_choices(fields),
     )
+
+
+def _count_choices(line: _InputLine) -> int:
+    """`n` for each prompt or input. On the Responses API, `input` is one conversation."""
+    lists = [] if line.url == "/v1/responses" else [line.body.get(name) for name in _LIST_FIELDS]
+    # A list of numbers is one prompt, given as token ids.
+    lengths = [
+        len(each) for each in lists if isinstance(each, list) and each and type(each[0]) is not int
+    ]
+    n = line.body.get("n")
+    return max(lengths, default=1) * (max(1, n) if isinstance(n, int) else 1)
 
 
 def _read_lines(path: Path) -> Iterator[bytes]:

@@ -56,7 +56,7 @@ class BatchRoutes:
         tenant, database = request["tenant"], self._router.database
         database.require()
         async with self._router.within_limits(tenant) as headers:
-            result = await action(request, database.lane_for_client(tenant.name), tenant.name)
+            result = await action(request, database.lane_for_tenant(tenant.name), tenant.name)
         response = result if isinstance(result, Response) else json_response(result)
         response.headers.update(headers)
         return response

@@ -14,7 +14,6 @@ from callgate_router.core.errors import RequestError
 from callgate_router.core.times import now, parse_duration, parse_expiry
 from callgate_router.service.router import Router
 from callgate_router.storage import keys
-from callgate_router.storage.database import ADMINS
 from callgate_router.storage.keys import IssuedKey
 
 _MAX_LIFETIME_DAYS = 36_500
@@ -43,17 +42,17 @@ async def issue_key(router: Router, body: KeyBody, admin: str) -> Json:
         created_by=admin,
         expires=None if body.expires is None else _read_expiry(str(body.expires)),
     )
-    await router.database.lane_for_client(ADMINS).write(partial(keys.add_key, key=issued))
+    await router.database.lane_for_admins().write(partial(keys.add_key, key=issued))
     await router.issued_keys.catch_up()
     return _entry(issued) | {"key": key}
 
 
 async def list_keys(router: Router) -> list[Json]:
-    return list(map(_entry, await router.database.lane_for_client(ADMINS).read(keys.list_keys)))
+    return list(map(_entry, await router.database.lane_for_admins().read(keys.list_keys)))
 
 
 async def revoke_key(router: Router, id: str, admin: str) -> Json:
-    lane = router.database.lane_for_client(ADMINS)
+    lane = router.database.lane_for_admins()
     revoked = await lane.write(partial(keys.revoke_key, id=id, admin=admin))
     if not revoked:
         # The id is not quoted, since someone may have given the key itself.

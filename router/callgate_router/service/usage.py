@@ -17,7 +17,6 @@ from callgate_router.core.times import YEARS, parse_past_time, start_of
 from callgate_router.core.usage_record import UsageRecord
 from callgate_router.models.catalog import Catalog
 from callgate_router.service.router import Router
-from callgate_router.storage.database import ADMINS
 from callgate_router.storage.usage_records import store_records
 from callgate_router.storage.usage_reports import GROUPS, UsageQuery, usage_report
 from callgate_router.tenants.tenant import Tenant
@@ -48,7 +47,8 @@ async def report_usage(router: Router, params: Mapping[str, str], tenant: Tenant
     if query.until and query.until < query.since:
         raise RequestError("`until` lies before `since`.", "until")
     await router.accounting.records.flush()
-    lane = router.database.lane_for_client(tenant.name if tenant else ADMINS)
+    database = router.database
+    lane = database.lane_for_tenant(tenant.name) if tenant else database.lane_for_admins()
     rows = await lane.read(partial(usage_report, query=query))
     return {"object": "list", "since": since, "until": query.until, "by": query.by, "data": rows}
 
@@ -59,7 +59,7 @@ async def import_usage(router: Router, lines: bytes) -> ImportResult:
     if lines.count(b"\n") > MAX_IMPORTED_LINES:
         raise too_large(f"Send at most {MAX_IMPORTED_LINES} lines at a time.", status=413)
     records, invalid = await asyncio.to_thread(_read_records, lines, router.catalog)
-    lane = router.database.lane_for_client(ADMINS)
+    lane = router.database.lane_for_admins()
     imported = await lane.write(partial(store_records, records=records))
     return ImportResult(imported, already_there=len(records) - imported, invalid=invalid)
 
@@ -97,8 +97,15 @@ def _read_record(line: bytes) -> UsageRecord:
     record = msgspec.json.decode(line, type=UsageRecord)
     if record.version != 1:
         raise ValueError(f"its version is {record.version}, and this Callgate reads only 1")
-    names = (record.id, record.tenant, record.model, record.key or "", record.reply_id or "")
-    if any(len(name.encode()) > _MAX_NAME_BYTES or "\0" in name for name in names):
+    names = (
+        record.id,
+        record.tenant,
+        record.model,
+        record.key,
+        record.reply_id,
+        record.x_request_id,
+    )
+    if any(len(name.encode()) > _MAX_NAME_BYTES or "\0" in name for name in names if name):
         raise ValueError(f"it has a name with a NUL, or of more than {_MAX_NAME_BYTES} bytes")
     figures = (record.prompt_tokens, record.cached_tokens, record.output_tokens, record.cost or 0)
     if not (0 <= record.status < 1000 and all(0 <= each <= _MAX_FIGURE for each in figures)):

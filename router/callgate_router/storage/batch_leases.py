@@ -9,7 +9,7 @@ import os
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import ColumnElement, Connection, select, update
 
 from callgate_router.core.times import now
 from callgate_router.storage.batches import IS_ACTIVE, Batch, EndStatus
@@ -38,12 +38,8 @@ def unclaimed_batches(connection: Connection) -> list[Batch]:
 
 def claim_batch(connection: Connection, id: str) -> Batch | None:
     """Take a batch's lease, unless another router was quicker."""
-    is_free = (batches.c.id == id) & IS_ACTIVE & (batches.c.lease_ends <= now())
-    claim = (
-        update(batches).where(is_free).values(lease=os.urandom(8).hex(), lease_ends=now() + LEASE)
-    )
-    row = connection.execute(claim.returning(batches)).mappings().first()
-    return Batch(**row) if row else None
+    is_free = IS_ACTIVE & (batches.c.lease_ends <= now())
+    return _update(connection, id, is_free, lease=os.urandom(8).hex(), lease_ends=now() + LEASE)
 
 
 def release_batch(connection: Connection, batch: Batch) -> None:
@@ -124,9 +120,17 @@ def _renew(connection: Connection, batch: Batch) -> Batch:
 
 
 def _change(connection: Connection, batch: Batch, **values: object) -> Batch:
-    is_own = (batches.c.id == batch.id) & (batches.c.lease == batch.lease)
-    statement = update(batches).where(is_own).values(values).returning(batches)
-    row = connection.execute(statement).mappings().first()
-    if not row:
+    changed = _update(connection, batch.id, batches.c.lease == batch.lease, **values)
+    if not changed:
         raise LeaseLost
-    return Batch(**row)
+    return changed
+
+
+def _update(
+    connection: Connection, id: str, condition: ColumnElement[bool], **values: object
+) -> Batch | None:
+    """Change a batch if it meets the condition, and return it then. Old SQLites lack RETURNING."""
+    has_id = batches.c.id == id
+    if not connection.execute(update(batches).where(has_id, condition).values(values)).rowcount:
+        return None
+    return Batch(**connection.execute(select(batches).where(has_id)).mappings().one())

@@ -16,9 +16,8 @@ from callgate_router.storage.schema import NewerSchema, migrate
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
-ADMINS = ""  # Their lane has a name that no tenant can have.
-_TASK_THREADS = 5  # One for each of the router's tasks, so that none waits for another.
-_CLIENT_THREADS = 3
+_OWN_THREADS = 6  # One for each of the router's tasks and one for admins, so that none waits.
+_TENANT_THREADS = 3
 _TIMEOUT_S = STATEMENT_TIMEOUT_S + 5
 
 
@@ -38,16 +37,18 @@ class Database:
         self.is_up = self.is_configured  # Whether the latest transaction succeeded.
         self._engine = open_engine(url) if url else None
         self._has_schema = False
-        self._own_threads = TenantThreadPool(threads_per_tenant=1, threads=_TASK_THREADS)
-        self._client_threads = TenantThreadPool(threads_per_tenant=1, threads=_CLIENT_THREADS)
+        self._own_threads = TenantThreadPool(threads_per_tenant=1, threads=_OWN_THREADS)
+        self._tenant_threads = TenantThreadPool(threads_per_tenant=1, threads=_TENANT_THREADS)
 
     def lane_for_task(self, name: str) -> "Lane":
         """The lane of one of the router's background tasks."""
-        return Lane(self, self._own_threads, name)
+        return Lane(self, self._own_threads, name, is_clients=False)
 
-    def lane_for_client(self, tenant: str) -> "Lane":
-        """The lane of a tenant's requests, or of those of the `ADMINS`."""
-        return Lane(self, self._client_threads, tenant)
+    def lane_for_admins(self) -> "Lane":
+        return Lane(self, self._own_threads, "admins", is_clients=True)
+
+    def lane_for_tenant(self, tenant: str) -> "Lane":
+        return Lane(self, self._tenant_threads, tenant, is_clients=True)
 
     def require(self) -> None:
         """Raise `DatabaseUnavailable` if there is no database at all."""
@@ -95,8 +96,7 @@ class Database:
             logger.error("The database cannot be used, and serving goes on without it: %s", reason)
         self.is_up = False
         self._has_schema = False  # It may come back empty, or migrated by a newer release.
-        message = "The database cannot be used at the moment."
-        return DatabaseUnavailable(message, status=503, code="database_unavailable")
+        return _unavailable()
 
     def close(self) -> None:
         if self._engine:
@@ -109,7 +109,10 @@ class Lane:
     A write that raised may still have taken place, so every write must be safe to repeat.
     """
 
-    def __init__(self, database: Database, threads: TenantThreadPool, name: str) -> None:
+    def __init__(
+        self, database: Database, threads: TenantThreadPool, name: str, is_clients: bool
+    ) -> None:
+        self._is_clients = is_clients
         self._database = database
         self._threads = threads
         self._name = name
@@ -125,4 +128,11 @@ class Lane:
             async with asyncio.timeout(_TIMEOUT_S):
                 return await self._threads.run(self._name, transaction)
         except TimeoutError as error:
+            if self._is_clients:  # It may only have waited behind that client's other requests.
+                raise _unavailable() from None
             raise self._database.failure(error) from None
+
+
+def _unavailable() -> DatabaseUnavailable:
+    message = "The database cannot be used at the moment."
+    return DatabaseUnavailable(message, status=503, code="database_unavailable")

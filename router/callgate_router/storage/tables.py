@@ -61,7 +61,7 @@ requests = Table(
     Column("key", _Text),
     Column("outcome", _Text, nullable=False),
     Column("route", _Text),
-    Column("x_request_id", _Text),
+    Column("x_request_id", _Text, index=True),
     Column("reply_id", _Text, index=True),
     Column("batch_id", _Text),
     Column("user", _Text),

@@ -15,7 +15,7 @@ from callgate_router.storage.tables import daily_usage, expired_requests, reques
 
 SUMMED = ("prompt_tokens", "cached_tokens", "output_tokens", "cost")
 _GROUP = ("day", "tenant", "model", "key")
-_COUNTED_COLUMNS = [requests.c[name] for name in ("id", "time", "tenant", "model", "key", *SUMMED)]
+_COUNTED_COLUMNS = requests.c["id", "time", "outcome", "tenant", "model", "key", *SUMMED]
 _HASH_BYTES = 8
 _IDS_PER_QUERY = 5000
 
@@ -28,13 +28,13 @@ def store_records(connection: Connection, records: Iterable[UsageRecord]) -> int
     A later record of a request replaces an earlier one, and the totals change by the difference.
     So a record may arrive any number of times, and in any order.
     """
-    latest = {record.id: record for record in sorted(records, key=lambda record: record.time)}
+    latest = {record.id: record for record in sorted(records, key=_rank)}
     stored = _lock_stored(connection, sorted(latest))
     expired = _expired_hashes(connection, {record.time.date() for record in latest.values()})
     news = [
         record
         for id, record in latest.items()
-        if (record.time > stored[id].time if id in stored else _hash(id) not in expired)
+        if (_rank(record) > _rank(stored[id]) if id in stored else _hash(id) not in expired)
     ]
     if not news:
         return 0
@@ -47,10 +47,12 @@ def store_records(connection: Connection, records: Iterable[UsageRecord]) -> int
 
 
 def find_record(connection: Connection, id: str) -> UsageRecord | None:
-    """Return the record that has this id, as a request's or as its reply's."""
-    query = select(requests).where((requests.c.id == id) | (requests.c.reply_id == id))
-    row = connection.execute(query).mappings().first()
-    return UsageRecord(**row) if row else None
+    """Return the record that has this id. Of several with one `x-request-id`, the newest."""
+    for column in requests.c["id", "reply_id", "x_request_id"]:
+        newest = select(requests).where(column == id).order_by(requests.c.time.desc()).limit(1)
+        if row := connection.execute(newest).mappings().first():
+            return UsageRecord(**row)
+    return None
 
 
 def expire_records(connection: Connection, before: datetime) -> int:
@@ -70,6 +72,11 @@ def expire_records(connection: Connection, before: datetime) -> int:
         connection.execute(insert(expired_requests).values(day=day, hashes=bytes(of_day)))
     _delete(connection, [row.id for row in rows])
     return len(rows)
+
+
+def _rank(record: _Counted) -> tuple[bool, datetime]:
+    """A router that has lost a batch may end its try of a line after another has answered it."""
+    return record.outcome == "ok", record.time
 
 
 def _lock_stored(connection: Connection, ids: list[str]) -> dict[str, Row[Any]]:

@@ -37,8 +37,8 @@ def usage_report(connection: Connection, query: UsageQuery) -> list[dict[str, An
     parts = union_all(*_parts(connection, query)).subquery()
     groups = [parts.c[name] for name in query.by]
     sums = [func.sum(parts.c[name]).label(name) for name in FIGURES]
-    statement = select(*groups, *sums).group_by(*groups).having(func.sum(parts.c.requests) > 0)
-    rows = connection.execute(statement.order_by(*groups).limit(MAX_ROWS + 1)).mappings().all()
+    statement = select(*groups, *sums).group_by(*groups).order_by(*groups)
+    rows = connection.execute(statement.limit(MAX_ROWS + 1)).mappings().all()
     if len(rows) > MAX_ROWS:
         raise too_large(f"The answer has over {MAX_ROWS} rows. Ask for a shorter time.", "since")
     return [
@@ -46,6 +46,7 @@ def usage_report(connection: Connection, query: UsageQuery) -> list[dict[str, An
         | {name: int(row[name]) for name in FIGURES}
         | {"cost": round(row["cost"] or 0, _COST_DIGITS) or 0.0}
         for row in rows
+        if row["requests"]
     ]
 
 

@@ -92,6 +92,7 @@ def test_a_batch_on_vllm_makes_way_for_a_request_which_can_be_inspected(shared):
     found = inspect(shared, reply["id"])
     assert (found["calls"], "Paris" in found["prompt"]) == (["valid"], True)
     assert found["output"].startswith("<tool_call>")
+    wait_for(lambda: f"read the record and the capture of {found['id']!r}" in shared.log, 20)
 
 
 def test_a_tool_call_is_streamed_and_its_result_answered(server):

@@ -150,7 +150,7 @@ def test_an_engine_drops_the_streams_of_a_dead_router(server):
 def test_the_console_and_status_tell_of_a_refused_edit(server, capsys):
     good = server.config.read_text()
     server.config.write_text("%YAML 1.3\n---\n" + good)
-    wait_for(lambda: "An edit is refused" in server.log)
+    wait_for(lambda: "An edit is refused, and the earlier tenants" in server.log)
     wait_for(lambda: main(["status", server.url]) == 1)
     assert "%YAML" in capsys.readouterr().err
     server.config.write_text(good)

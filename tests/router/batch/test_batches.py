@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 import pytest
 
+from callgate_router.accounting import request_accounting
 from callgate_router.batch import validation
 from callgate_router.http import uploads
 from tests.support.batches import batch_line, ended, results, submit, wait_until
@@ -184,6 +185,21 @@ def test_lines_past_the_budget_fail(replayed, in_sqlite):
         assert {each["response"]["body"]["error"]["code"] for each in failures} == {
             "insufficient_quota"
         }
+
+
+def test_a_cancelled_batch_held_few_choices_and_leaves_no_spending(
+    replayed, in_sqlite, monkeypatch
+):
+    monkeypatch.setattr(request_accounting, "REPORT_EVERY_S", 0)
+    model = replayed | {"replay_step_ms": 5, "max_running_requests": 8}
+    with router(model, **in_sqlite, **access(a={"limits": {"tokens_per_day": 1000}})) as server:
+        client = server.with_key("a")
+        batch = submit(client, [batch_line(number, "#long", n=4) for number in range(8)])
+        wait_for(lambda: server.metric("callgate_open_requests"))
+        time.sleep(2.5)  # Open requests would have been reported and polled by now.
+        assert (server.metric("callgate_open_requests"), total(server)) == (2, 0)
+        ended(client, client.sdk.batches.cancel(batch.id))
+        assert server.metric("callgate_budget_used_ratio") == 0
 
 
 def test_a_batch_stops_when_its_results_fill_the_tenants_room(replayed, in_sqlite):

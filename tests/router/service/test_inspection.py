@@ -75,10 +75,10 @@ def inspect_command(server, capsys, *words):
         ),
     ],
 )
-def test_a_request_is_found_by_either_id(server, path, body):
-    response = server.http.post(path, json=body)
+def test_a_request_is_found_by_any_id(server, path, body):
+    response = server.http.post(path, json=body, headers={"x-request-id": "same"})
     found = inspect(server, response.json()["id"])
-    assert found == inspect(server, response.headers["request-id"])
+    assert found == inspect(server, response.headers["request-id"]) == inspect(server, "same")
     assert (found["user"], found["finish_reason"], found["calls"]) == ("u", "tool_calls", ["valid"])
     assert 0 <= found["queue_seconds"] <= found["first_token_seconds"] <= found["seconds"] + 0.001
     assert ("<|start_of_role|>user<|end_of_role|>#good" in found["prompt"], found["output"]) == (

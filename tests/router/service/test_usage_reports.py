@@ -73,7 +73,7 @@ def test_a_released_log_can_be_imported_twice(replayed, in_database, capsys):
 def test_logs_are_read_as_they_are_really_kept(server, tmp_path, capsys):
     pod_log = [
         "Ray runtime started.",
-        '{"type":"log","message":"Hello"}',
+        '{"level":"info","message":"Hello"}',
         f"2026-03-01T12:00:00Z stdout F {line('1', model='m')}",
         "",
         line("2", "2026-03-02T01:00:00+09:00", model="gone"),

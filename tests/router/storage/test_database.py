@@ -146,3 +146,9 @@ def test_totals_outlive_their_records_which_cannot_be_counted_again(database):
     assert report(database, since=START + timedelta(minutes=30)) == [
         {"requests": 3, "prompt_tokens": 30, "cached_tokens": 6, "output_tokens": 15, "cost": 0.75}
     ]
+
+
+def test_a_lines_answer_is_not_replaced_by_a_later_try_that_gave_none(database):
+    store(database, record("line", 1))
+    store(database, record("line", 2, outcome="cancelled", status=499, output_tokens=0))
+    assert report(database)[0]["output_tokens"] == 5

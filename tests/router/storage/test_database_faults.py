@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import httpx
 import pytest
 
 from callgate_router.core.errors import ConfigError
@@ -57,6 +58,8 @@ def test_records_reach_the_disk_while_the_database_hangs(
             for files in (1, 2):
                 assert ask(server) == 200
                 wait_for(lambda files=files: len(spool.names()) == files, 10)
+                with pytest.raises(httpx.ReadTimeout):  # It asks for a delivery of its own.
+                    server.http.get("/v1/usage", timeout=3.5 if files == 1 else 0.1)
         wait_for(lambda: total(server) == 2)
 
 

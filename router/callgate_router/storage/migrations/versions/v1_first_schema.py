@@ -128,4 +128,5 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index(op.f("ix_requests_reply_id"), "requests", ["reply_id"])
+    op.create_index(op.f("ix_requests_x_request_id"), "requests", ["x_request_id"])
     op.create_index(op.f("ix_requests_time"), "requests", ["time"])
