@@ -1,7 +1,7 @@
 """This benchmark gives the CPU that the database adds to the workloads `chat` and `agent`.
 
-Three clusters with tenants run side by side, and take turns. Each figure includes PostgreSQL's own
-CPU, the writes that follow a workload, and the routers' polling of the database.
+Three clusters with tenants run each workload at the same time, so that the machine's changes of
+speed touch all alike. A figure includes PostgreSQL's own CPU, and the writes that follow.
 """
 
 import argparse
@@ -18,58 +18,70 @@ from benchmarks.tables import median_and_range, print_heading, print_row
 DATABASES = {None: "None", "sqlite": "SQLite", "postgresql": "PostgreSQL"}
 WORKLOADS = (load.chat, load.agent)
 _LAST_WRITES_S = 1.5
-_IDLE_S = 10
+_IDLE_S = 30
 
 
-async def cpu_seconds_of(workload, cluster, idle_cores):
-    async with load.new_session() as session:
-        client = load.Client(session, cluster.port, MODEL_NAME)
-        cpu_before, started_at = load.cpu_seconds(cluster.pids), time.monotonic()
-        await workload(client)
+async def cpu_seconds_during(work, clusters):
+    """Return each cluster's CPU time while `work` runs for all of them, and the wall time."""
+    before = [load.cpu_seconds(cluster.pids) for cluster in clusters]
+    started_at = time.monotonic()
+    await asyncio.gather(*map(work, clusters))
+    after = [load.cpu_seconds(cluster.pids) for cluster in clusters]
+    return [
+        end - start for start, end in zip(before, after, strict=True)
+    ], time.monotonic() - started_at
+
+
+async def net_cpu_seconds(workload, clusters, idle_cores):
+    clients = []
+
+    async def run(cluster):
+        async with load.new_session() as session:
+            clients.append(client := load.Client(session, cluster.port, MODEL_NAME))
+            await workload(client)
         await asyncio.sleep(_LAST_WRITES_S)
-        cpu_s = load.cpu_seconds(cluster.pids) - cpu_before
-        cpu_s -= idle_cores * (time.monotonic() - started_at)
-    for stream, expected in client.replies:
-        load.check_reply(stream, expected)
-    return cpu_s
+
+    cpu_s, wall_s = await cpu_seconds_during(run, clusters)
+    for client in clients:
+        for stream, expected in client.replies:
+            load.check_reply(stream, expected)
+    return [total - idle * wall_s for total, idle in zip(cpu_s, idle_cores, strict=True)]
+
+
+async def measure(clusters, runs):
+    """Return the ratios to the first cluster by workload and place, and each one's idle cores."""
+    for workload in WORKLOADS:  # To warm them up.
+        await net_cpu_seconds(workload, clusters, [0] * len(clusters))
+    cpu_s, wall_s = await cpu_seconds_during(lambda _: asyncio.sleep(_IDLE_S), clusters)
+    idle_cores = [each / wall_s for each in cpu_s]
+    ratios = defaultdict(list)
+    for _ in range(runs):
+        for workload in WORKLOADS:
+            costs = await net_cpu_seconds(workload, clusters, idle_cores)
+            for place, cost in enumerate(costs):
+                ratios[workload, place].append(cost / costs[0])
+    return ratios, idle_cores
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=9)
+    parser.add_argument("--runs", type=int, default=7)
     options = parser.parse_args()
     os.environ["API_KEY"] = API_KEY
 
-    costs = defaultdict(list)
     with ExitStack() as stack:
-        clusters = {
-            database: stack.enter_context(replay_cluster(tenants=True, database=database))
+        clusters = [
+            stack.enter_context(replay_cluster(tenants=True, database=database))
             for database in DATABASES
-        }
-        for cluster in clusters.values():
-            for workload in WORKLOADS:
-                asyncio.run(cpu_seconds_of(workload, cluster, idle_cores=0))  # To warm it up.
-        idle = {
-            database: load.idle_cores(each.pids, _IDLE_S) for database, each in clusters.items()
-        }
-        order = list(DATABASES)
-        for _ in range(options.runs):
-            order = order[1:] + order[:1]
-            for workload in WORKLOADS:
-                for database in order:
-                    cpu_s = asyncio.run(cpu_seconds_of(workload, clusters[database], idle[None]))
-                    costs[database, workload].append(cpu_s)
+        ]
+        ratios, idle_cores = asyncio.run(measure(clusters, options.runs))
 
     print_heading(
         "Database", "`chat`, ratio to none", "`agent`, ratio to none", "Idle, % of a core"
     )
-    for database, name in DATABASES.items():
-        ratios = [
-            [own / base for own, base in zip(costs[database, each], costs[None, each], strict=True)]
-            for each in WORKLOADS
-        ]
-        cells = [median_and_range(each, digits=2) if database else "" for each in ratios]
-        print_row(name, *cells, f"{100 * idle[database]:.1f}")
+    for place, name in enumerate(DATABASES.values()):
+        cells = [median_and_range(ratios[each, place], 2) if place else "" for each in WORKLOADS]
+        print_row(name, *cells, f"{100 * idle_cores[place]:.1f}")
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ from callgate_router.storage.usage_records import store_records
 logger = logging.getLogger(__name__)
 
 SAVE_EVERY_S = 1
-_LOOK_FOR_FILES_EVERY_S = 2  # For those of other routers, and after a failure.
+_LOOK_FOR_FILES_EVERY_S = 3  # For those of other routers, and after a failure.
 _FLUSH_TIMEOUT_S = 3
 _FILES_PER_TRANSACTION = 200
 _BYTES_PER_TRANSACTION = 2**20

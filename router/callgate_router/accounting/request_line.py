@@ -6,10 +6,23 @@ from contextlib import suppress
 
 from callgate_router.core.usage_record import UsageRecord
 
+CONSOLE_VARIABLE = "CALLGATE_CONSOLE"  # It names a pipe that `callgate serve` prints from.
 _STANDARD_ERROR = 2  # Serve has replaced `sys.stderr` with a log of its own.
 
 
-def print_request_line(record: UsageRecord) -> None:
+class RequestLines:
+    """Prints to the console's pipe, or else to standard error. A full pipe drops lines."""
+
+    def __init__(self) -> None:
+        pipe = os.environ.get(CONSOLE_VARIABLE)
+        self._descriptor = os.open(pipe, os.O_RDWR | os.O_NONBLOCK) if pipe else _STANDARD_ERROR
+
+    def print(self, record: UsageRecord) -> None:
+        with suppress(OSError):
+            os.write(self._descriptor, _describe(record).encode())
+
+
+def _describe(record: UsageRecord) -> str:
     """The line has no text from the client, so no client can forge another."""
     parts = [
         f"{record.time:%H:%M:%S} {record.id} {record.status} {record.tenant} {record.model or '-'}",
@@ -18,5 +31,4 @@ def print_request_line(record: UsageRecord) -> None:
         record.error_code or record.finish_reason or record.outcome,
         *(f"{count} {outcome} call(s)" for outcome, count in Counter(record.calls).items()),
     ]
-    with suppress(OSError):
-        os.write(_STANDARD_ERROR, (" | ".join(parts) + "\n").encode())
+    return " | ".join(parts) + "\n"

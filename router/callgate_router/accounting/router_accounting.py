@@ -7,7 +7,7 @@ from callgate_router.accounting.budget_metrics import BudgetMetrics
 from callgate_router.accounting.capture_store import CaptureStore
 from callgate_router.accounting.metrics import Metrics
 from callgate_router.accounting.record_writer import RecordWriter
-from callgate_router.accounting.request_line import print_request_line
+from callgate_router.accounting.request_line import RequestLines
 from callgate_router.accounting.tracing import Tracer
 from callgate_router.accounting.usage_log import UsageLog
 from callgate_router.config.schema import ClusterConfig
@@ -38,7 +38,7 @@ class Accounting:
         self.metrics = Metrics()
         self.tracer = Tracer(config.otlp_endpoint) if config.otlp_endpoint else None
         self._usage_log = UsageLog(config.usage_log)
-        self._prints_lines = config.log_requests
+        self._lines = RequestLines() if config.log_requests else None
         self._directory = directory
         self._database = database
         self._add_gauges(store)
@@ -65,8 +65,8 @@ class Accounting:
             self._usage_log.add(record)
         if self._database.is_configured:
             self.records.add(record)
-        if self._prints_lines:
-            print_request_line(record)
+        if self._lines:
+            self._lines.print(record)
 
     async def flush(self) -> None:
         """Give the database what this router has recorded so far, within a few seconds."""

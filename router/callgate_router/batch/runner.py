@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 MAX_JOBS = 16
 MAX_JOBS_PER_TENANT = 2
-_LOOK_EVERY_S = 1
+_LOOK_EVERY_S = 3  # The router that is asked to create a batch looks at once.
 
 
 class BatchRunner:

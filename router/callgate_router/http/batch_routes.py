@@ -111,7 +111,9 @@ class BatchRoutes:
 
     async def _cancel_batch(self, request: Request, lane: Lane, tenant: str) -> Json:
         id = request.path_params["id"]
-        return batch_object(await lane.write(partial(batches.cancel_batch, tenant=tenant, id=id)))
+        batch = await lane.write(partial(batches.cancel_batch, tenant=tenant, id=id))
+        self._runner.looking.hurry()
+        return batch_object(batch)
 
 
 def _read_page(request: Request, default_limit: int) -> Page:

@@ -9,6 +9,8 @@ from sqlalchemy import Connection, func, insert, select, update
 from callgate_router.core.times import now
 from callgate_router.storage.tables import issued_keys
 
+_COUNT_CHANGES = select(func.count() + func.count(issued_keys.c.revoked))
+
 
 class IssuedKey(Struct, frozen=True, kw_only=True):
     """A row of the table. None is ever deleted, so that it stays known who did what."""
@@ -44,4 +46,4 @@ def revoke_key(connection: Connection, id: str, admin: str) -> IssuedKey | None:
 
 def count_key_changes(connection: Connection) -> int:
     """Return a number that grows whenever a key is issued or revoked."""
-    return connection.execute(select(func.count() + func.count(issued_keys.c.revoked))).scalar_one()
+    return connection.execute(_COUNT_CHANGES).scalar_one()
