@@ -12,7 +12,7 @@ def store_capture(
     connection: Connection, request_id: str, tenant: str, time: datetime, data: bytes
 ) -> None:
     content = {"tenant": tenant, "time": time, "data": data}
-    statement = upsert(connection, captures).values(request_id=request_id, **content)
+    statement = upsert(connection.dialect.name, captures).values(request_id=request_id, **content)
     connection.execute(statement.on_conflict_do_update(index_elements=["request_id"], set_=content))
 
 

@@ -35,10 +35,9 @@ def open_engine(url: str) -> Engine:
         ) from None
 
 
-def upsert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
+def upsert(dialect: str, table: Table) -> postgresql.Insert | sqlite.Insert:
     """Return an INSERT that can be given an ON CONFLICT clause."""
-    is_sqlite = connection.dialect.name == "sqlite"
-    return sqlite.insert(table) if is_sqlite else postgresql.insert(table)
+    return sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
 
 
 def _sqlite_engine(path: Path) -> Engine:
@@ -78,10 +77,12 @@ def _postgresql_engine(url: URL) -> Engine:
     engine = create_engine(url, hide_parameters=True, **_POOL)
 
     @event.listens_for(engine, "connect")
-    def set_timeouts(connection: Any, _: object) -> None:
+    def configure_session(connection: Any, _: object) -> None:
         connection.execute(f"SET statement_timeout = '{STATEMENT_TIMEOUT_S}s'")
         # Otherwise a frozen router would hold its locks, and stop the others' writes, for ever.
         connection.execute(f"SET idle_in_transaction_session_timeout = '{STATEMENT_TIMEOUT_S}s'")
+        # A plan that was made while a table was small would go on reading all of it.
+        connection.execute("SET plan_cache_mode = force_custom_plan")
         connection.commit()
 
     return engine

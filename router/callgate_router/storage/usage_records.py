@@ -4,10 +4,11 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime
+from functools import cache
 from typing import Any
 
 from msgspec.structs import asdict
-from sqlalchemy import Connection, Row, delete, insert, select
+from sqlalchemy import Connection, Insert, Row, bindparam, delete, insert, select
 
 from callgate_router.core.usage_record import UsageRecord
 from callgate_router.storage.engines import upsert
@@ -15,9 +16,19 @@ from callgate_router.storage.tables import daily_usage, expired_requests, reques
 
 SUMMED = ("prompt_tokens", "cached_tokens", "output_tokens", "cost")
 _GROUP = ("day", "tenant", "model", "key")
-_COUNTED_COLUMNS = requests.c["id", "time", "outcome", "tenant", "model", "key", *SUMMED]
 _HASH_BYTES = 8
 _IDS_PER_QUERY = 5000
+
+# These run every second, and building one costs more than running it.
+_ADD_RECORDS = insert(requests)
+_LOCK_RECORDS = (
+    select(*requests.c["id", "time", "outcome", "tenant", "model", "key", *SUMMED])
+    .where(requests.c.id.in_(bindparam("ids")))
+    .with_for_update()
+)
+_FIND_EXPIRED = select(expired_requests.c.hashes).where(
+    expired_requests.c.day.in_(bindparam("days"))
+)
 
 _Counted = UsageRecord | Row[Any]
 
@@ -41,7 +52,7 @@ def store_records(connection: Connection, records: Iterable[UsageRecord]) -> int
     replaced = [stored[record.id] for record in news if record.id in stored]
     _delete(connection, [row.id for row in replaced])
     # If another transaction adds one of these meanwhile, this one fails whole, and is repeated.
-    connection.execute(insert(requests), [asdict(record) for record in news])
+    connection.execute(_ADD_RECORDS, [asdict(record) for record in news])
     _update_totals(connection, added=news, removed=replaced)
     return len(news)
 
@@ -82,8 +93,7 @@ def _rank(record: _Counted) -> tuple[bool, datetime]:
 def _lock_stored(connection: Connection, ids: list[str]) -> dict[str, Row[Any]]:
     stored: dict[str, Row[Any]] = {}
     for some_ids in _in_portions(ids):
-        query = select(*_COUNTED_COLUMNS).where(requests.c.id.in_(some_ids)).with_for_update()
-        stored |= {row.id: row for row in connection.execute(query)}
+        stored |= {row.id: row for row in connection.execute(_LOCK_RECORDS, {"ids": some_ids})}
     return stored
 
 
@@ -101,10 +111,9 @@ def _hash(id: str) -> bytes:
 
 
 def _expired_hashes(connection: Connection, days: set[date]) -> set[bytes]:
-    query = select(expired_requests.c.hashes).where(expired_requests.c.day.in_(days))
     return {
         hashes[start : start + _HASH_BYTES]
-        for hashes in connection.scalars(query)
+        for hashes in connection.scalars(_FIND_EXPIRED, {"days": list(days)})
         for start in range(0, len(hashes), _HASH_BYTES)
     }
 
@@ -119,8 +128,13 @@ def _update_totals(
             change["requests"] += sign
             for name in SUMMED:
                 change[name] += sign * (getattr(record, name) or 0)
-    statement = upsert(connection, daily_usage)
-    sums = {name: daily_usage.c[name] + statement.excluded[name] for name in ("requests", *SUMMED)}
     # All routers lock the rows in the same order, so that no two wait for each other.
     rows = [dict(zip(_GROUP, group, strict=True)) | changes[group] for group in sorted(changes)]
-    connection.execute(statement.on_conflict_do_update(index_elements=_GROUP, set_=sums), rows)
+    connection.execute(_add_to_totals(connection.dialect.name), rows)
+
+
+@cache
+def _add_to_totals(dialect: str) -> Insert:
+    statement = upsert(dialect, daily_usage)
+    sums = {name: daily_usage.c[name] + statement.excluded[name] for name in ("requests", *SUMMED)}
+    return statement.on_conflict_do_update(index_elements=_GROUP, set_=sums)
