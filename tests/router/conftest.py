@@ -68,6 +68,8 @@ def in_postgresql(postgresql_server, tmp_path):
     return {"database": postgresql_server.new_database(), "state_dir": str(tmp_path / "state")}
 
 
-@pytest.fixture(params=["in_sqlite", pytest.param("in_postgresql", marks=needs_postgresql)])
+@pytest.fixture(
+    params=["in_sqlite", pytest.param("in_postgresql", marks=[needs_postgresql, pytest.mark.slow])]
+)
 def in_database(request):
     return request.getfixturevalue(request.param)

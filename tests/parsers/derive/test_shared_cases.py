@@ -14,6 +14,7 @@ from tests.support import shared
 
 
 @shared.needs_templates
+@pytest.mark.fuzz
 def test_the_scorer_finds_every_case_right():
     result = subprocess.run(
         [sys.executable, shared.FOLDER / "score.py", "-v"], capture_output=True, text=True

@@ -16,6 +16,8 @@ from tests.support.samples import TOOLS, strict, user
 from tests.support.servers import router, wait_for
 from tests.support.tenants import access
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def client(replayed, tmp_path_factory):

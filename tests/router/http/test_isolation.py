@@ -135,6 +135,7 @@ def test_the_body_of_a_refused_request_cannot_hold_its_connection(server, monkey
         assert b"HTTP" not in connection.makefile("rb").read()
 
 
+@pytest.mark.slow
 def test_a_reply_that_is_not_read_counts_against_its_tenant_until_it_is_dropped(
     replayed, monkeypatch
 ):

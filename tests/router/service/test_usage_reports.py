@@ -52,6 +52,7 @@ def test_usage_is_what_clients_were_told_and_a_tenant_sees_only_its_own(replayed
         assert usage(server, until="1h") == []
 
 
+@pytest.mark.slow
 def test_an_open_request_is_counted_as_it_goes_and_once(replayed, in_sqlite):
     with router(replayed | {"replay_step_ms": 10}, **in_sqlite) as server:
         with server.stream(user("#long")) as stream:

@@ -19,6 +19,7 @@ def ask(client):
 
 
 @needs_postgresql
+@pytest.mark.slow
 def test_serving_goes_on_and_every_record_arrives_once(
     replayed, in_postgresql, postgresql_server, tmp_path
 ):
@@ -49,6 +50,7 @@ def test_serving_goes_on_and_every_record_arrives_once(
 
 
 @needs_postgresql
+@pytest.mark.slow
 def test_records_reach_the_disk_while_the_database_hangs(
     replayed, in_postgresql, postgresql_server
 ):

@@ -76,6 +76,7 @@ def test_routers_without_valkey_learn_from_the_database(replayed, in_database):
 
 
 @needs_valkey
+@pytest.mark.slow
 def test_a_budget_holds_across_routers_and_after_everything_restarts(
     replayed, in_database, tmp_path
 ):

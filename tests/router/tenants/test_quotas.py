@@ -129,6 +129,7 @@ def test_use_drains_away_evenly(monkeypatch):
 
 @needs_valkey
 @pytest.mark.parametrize("fault", ["killed", "frozen"])
+@pytest.mark.slow
 def test_without_the_store_limits_are_local_until_it_is_back(replayed, fault):
     model = replayed | {"replay_step_ms": 20}
     with valkey() as store, ExitStack() as stack:
@@ -151,6 +152,7 @@ def test_without_the_store_limits_are_local_until_it_is_back(replayed, fault):
 
 
 @needs_valkey
+@pytest.mark.slow
 def test_the_slot_of_a_crashed_router_comes_free(monkeypatch):
     monkeypatch.setattr(shared_ledger, "LEASE_S", 1.5)
     tenant = Tenant("a", limits=Limits(concurrent_requests=1))
