@@ -1,6 +1,6 @@
-"""The pipe through which routers print their line for each request.
+"""The pipes through which routers print each request's line and usage record.
 
-Ray would pass their standard error on too, but at several times the CPU of a request's record.
+Ray would pass their output on too, but with a prefix, and at several times the CPU of a record.
 """
 
 import os
@@ -9,21 +9,26 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from callgate_router.accounting.request_line import CONSOLE_VARIABLE
+from callgate_router.accounting.request_line import STDERR_VARIABLE
+from callgate_router.accounting.usage_log import STDOUT_VARIABLE
 
 _READ_BYTES = 2**16  # All that a pipe holds, so that no line is cut.
 
 
-def open_console_pipe(folder: Path) -> None:
-    """Print what arrives from now on. Processes that are started later find the pipe."""
-    path = folder / "console"
+def open_console_pipes(folder: Path) -> None:
+    """Print what arrives from now on. Processes that are started later find the pipes."""
+    os.environ[STDOUT_VARIABLE] = _open_pipe(folder / "stdout", sys.stdout.fileno())
+    os.environ[STDERR_VARIABLE] = _open_pipe(folder / "stderr", sys.stderr.fileno())
+
+
+def _open_pipe(path: Path, target: int) -> str:
     os.mkfifo(path, 0o600)
-    os.environ[CONSOLE_VARIABLE] = str(path)
     pipe = os.open(path, os.O_RDWR)  # As a writer too, so that it stays open between routers.
-    threading.Thread(target=_copy_to_standard_error, args=(pipe,), daemon=True).start()
+    threading.Thread(target=_copy, args=(pipe, target), daemon=True).start()
+    return str(path)
 
 
-def _copy_to_standard_error(pipe: int) -> None:
+def _copy(pipe: int, target: int) -> None:
     while lines := os.read(pipe, _READ_BYTES):
         with suppress(OSError):  # After a hang-up there is no terminal.
-            os.write(sys.stderr.fileno(), lines)
+            os.write(target, lines)

@@ -21,7 +21,7 @@ from ray import serve
 
 from callgate_deployments.engines.arguments import UnknownArgument
 from callgate_deployments.local.applications import Applications
-from callgate_deployments.local.console import open_console_pipe
+from callgate_deployments.local.console import open_console_pipes
 from callgate_deployments.local.deployer import Deployer
 from callgate_deployments.local.preflight import check_settings, prepare_database, with_engines
 from callgate_deployments.local.processes import adopt_orphans, end_descendants
@@ -62,7 +62,7 @@ def main(folder: Path, edits: Connection) -> int:
         return 2
 
     print(f"Starting Ray, with its logs in {ray_logs(folder)}")
-    open_console_pipe(folder)
+    open_console_pipes(folder)
     _start_ray(with_engines(config), folder)
     applications = _start_serve(launch)
     deployer.step(applications)

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from callgate_router.core.usage_record import UsageRecord
 
-CONSOLE_VARIABLE = "CALLGATE_CONSOLE"  # It names a pipe that `callgate serve` prints from.
+STDERR_VARIABLE = "CALLGATE_STDERR"  # It names a pipe that `callgate serve` prints from.
 _STANDARD_ERROR = 2  # Serve has replaced `sys.stderr` with a log of its own.
 
 
@@ -14,7 +14,7 @@ class RequestLines:
     """Prints to the console's pipe, or else to standard error. A full pipe drops lines."""
 
     def __init__(self) -> None:
-        pipe = os.environ.get(CONSOLE_VARIABLE)
+        pipe = os.environ.get(STDERR_VARIABLE)
         self._descriptor = os.open(pipe, os.O_RDWR | os.O_NONBLOCK) if pipe else _STANDARD_ERROR
 
     def print(self, record: UsageRecord) -> None:

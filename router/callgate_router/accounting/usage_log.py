@@ -15,6 +15,8 @@ from callgate_router.core.usage_record import UsageRecord
 
 logger = logging.getLogger(__name__)
 
+# It names a pipe that `callgate serve` prints from, since Serve has replaced `sys.stdout`.
+STDOUT_VARIABLE = "CALLGATE_STDOUT"
 _FILE_MODE = 0o640
 _MAX_UNWRITTEN = 100_000  # About 40 MB.
 _RECORDS_PER_WRITE = 2000
@@ -65,16 +67,17 @@ class UsageLog:
 
     def _append(self, lines: bytes) -> None:
         """Append all of these lines, or else none of them."""
-        if not self.path:
+        path = self.path or os.environ.get(STDOUT_VARIABLE)
+        if not path:
             sys.stdout.write(lines.decode())
             sys.stdout.flush()
             return
-        descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, _FILE_MODE)
+        descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, _FILE_MODE)
         try:
             with suppress(OSError):  # Some network file systems have no locks.
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
             size_before = os.fstat(descriptor).st_size
-            if size_before and lines and not _ends_with_newline(self.path, size_before):
+            if size_before and lines and not _ends_with_newline(path, size_before):
                 lines = b"\n" + lines  # A crash tore the last line. It must not spoil this one.
             _write_whole(descriptor, lines, size_before)
         finally:

@@ -22,7 +22,7 @@ from tests.support.databases import inspect
 from tests.support.models import GRANITE, SMALL
 from tests.support.samples import hermes, user, write_script
 from tests.support.servers import cluster, text_of, wait_for
-from tests.support.tenants import records
+from tests.support.tenants import access, records
 
 pytestmark = pytest.mark.slow
 
@@ -234,6 +234,20 @@ def test_a_restarted_haproxy_gives_no_404_and_a_drain_ends_at_its_timeout(script
             server.process.send_signal(signal.SIGINT)
             assert "server_stopping" in endless.read().decode()
         assert server.process.wait(30) == 0
+
+
+@pytest.mark.thorough
+def test_without_a_file_the_usage_records_are_printed_up_to_the_last(script, tmp_path):
+    model = {"name": "m", "model": SMALL, "engine": "replay", "replay": script}
+    config = {"models": [model], "drain_timeout_s": 1} | access(a={})
+    (tmp_path / "config").write_text(json.dumps(config))
+    with cluster("--config", tmp_path / "config", key="a") as server:
+        server.chat(user("Hi"))
+        with server.stream(user("#long")):
+            server.process.send_signal(signal.SIGINT)
+            assert server.process.wait(30) == 0
+        printed = [json.loads(line) for line in server.log.splitlines() if line.startswith("{")]
+    assert [(each["tenant"], each["status"]) for each in printed] == [("a", 200), ("a", 503)]
 
 
 @pytest.mark.thorough
