@@ -32,9 +32,10 @@ def server(tmp_path_factory):
     changes = {name: write_adapter(folder / name, seed) for seed, name in enumerate(GOOD)}
     for name, (options, _) in UNFIT.items():
         write_adapter(folder / name, **options)
+    write_adapter(folder / "unused")
     write_adapter(folder / "damaged")
     (folder / "damaged/adapter_model.safetensors").write_bytes(b"not weights")
-    names = [*GOOD, *UNFIT, "damaged", "missing"]
+    names = [*GOOD, *UNFIT, "unused", "damaged", "missing"]
     arguments = {"enforce_eager": True, "skip_mm_profiling": True, "dtype": "bfloat16"}
     model = {
         "name": "m",
@@ -106,7 +107,7 @@ def test_a_deleted_folder_never_stops_the_engine(server):
     before = first_token(server, "fourth")
     shutil.rmtree(server.folder / "fourth")
     assert first_token(server, "fourth") == before
-    for name in GOOD[:3]:
+    for name in ("first", "unused"):  # Only loading one drops others, and "unused" must be loaded.
         first_token(server, name)
     response = server.http.post("/v1/completions", json={"model": "fourth", "prompt": "a"})
     assert response.json()["error"]["code"] == "adapter_failed"
