@@ -50,6 +50,10 @@ class Kubernetes:
             context = ssl.create_default_context(cafile=self.authority)
             return httpx.get(f"{self.url}/readyz", verify=context).is_success
 
+    def serves_its_crds(self):
+        with suppress(RuntimeError):  # kubectl fails on a CRD that has no conditions yet.
+            return self("kubectl", "wait", "--for=condition=Established", "crd", "--all")
+
     def restricted_namespace(self, name):
         self("kubectl", "create", "namespace", name)
         self("kubectl", "label", "namespace", name, "pod-security.kubernetes.io/enforce=restricted")
@@ -102,14 +106,13 @@ def kubernetes(tmp_path_factory):
         cluster = Kubernetes(folder, port)
         wait_for(cluster.is_ready)
         cluster("kubectl", "apply", "--server-side", "-f", CRDS)
-        cluster("kubectl", "wait", "--for=condition=Established", "crd", "--all")
+        wait_for(cluster.serves_its_crds)
         yield cluster
 
 
 def pod_templates(release):
-    templates = [
-        each["template"] for each in (*release.groups.values(), release.spec("Deployment"))
-    ]
+    deployments = [each["spec"] for each in release.of_kind("Deployment").values()]
+    templates = [each["template"] for each in (*release.groups.values(), *deployments)]
     return [*templates, *release.of_kind("Pod").values()]
 
 
