@@ -10,9 +10,9 @@ from callgate.cli.admin_client import AdminClient, add_cluster_arguments, print_
 from callgate.cli.terminal import align_columns
 from callgate.cli.usage_import import import_logs
 from callgate_router.apis.serializer import Json
+from callgate_router.storage.usage_reports import FIGURES
 
 SUMMARY = "show who used what, or import usage logs"
-_FIGURES = ("requests", "prompt_tokens", "cached_tokens", "output_tokens", "cost")
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
@@ -41,24 +41,24 @@ def run(words: list[str]) -> int:
 
 def _print_table(report: Json) -> None:
     groups, data = report["by"], report["data"]
-    rows = [[name.upper().replace("_", " ") for name in (*groups, *_FIGURES)]]
+    rows = [[name.upper().replace("_", " ") for name in (*groups, *FIGURES)]]
     rows += [[row[name] or "-" for name in groups] + _figures(row) for row in data]
     if len(data) > 1:
-        totals = {name: sum(row[name] for row in data) for name in _FIGURES}
+        totals = {name: sum(row[name] for row in data) for name in FIGURES}
         rows.append(["(total)", *[""] * (len(groups) - 1), *_figures(totals)])
     print("\n".join(align_columns(rows)) if data else "No request matches.")
 
 
 def _figures(row: Json) -> list[str]:
-    return [f"{row[name]:,.4f}" if name == "cost" else f"{row[name]:,}" for name in _FIGURES]
+    return [f"{row[name]:,.4f}" if name == "cost" else f"{row[name]:,}" for name in FIGURES]
 
 
 def _print_csv(report: Json) -> None:
     writer = csv.writer(sys.stdout, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    writer.writerow([*report["by"], *_FIGURES])
+    writer.writerow([*report["by"], *FIGURES])
     for row in report["data"]:
         names = [_as_text(row[name] or "") for name in report["by"]]
-        writer.writerow(names + [row[name] for name in _FIGURES])
+        writer.writerow(names + [row[name] for name in FIGURES])
 
 
 def _as_text(name: str) -> str:

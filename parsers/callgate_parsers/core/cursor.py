@@ -32,7 +32,7 @@ Models make slips in their markup. A reader that reads past one says so with `no
 
 import io
 import re
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from itertools import takewhile
 from typing import NamedTuple, TypeVar
 
@@ -151,16 +151,17 @@ class Cursor:
 
     def first_slip_since(self, offset: int) -> int:
         """Return the place of the first slip from an offset on, or that offset if there is none."""
-        recent = takewhile(lambda slip: slip.offset >= offset, reversed(self._slips))
-        return min((slip.offset for slip in recent), default=offset)
+        return min((slip.offset for slip in self._slips_since(offset)), default=offset)
 
     def has_guess_since(self, offset: int) -> bool:
-        recent = takewhile(lambda slip: slip.offset >= offset, reversed(self._slips))
-        return any(slip.is_guess for slip in recent)
+        return any(slip.is_guess for slip in self._slips_since(offset))
 
     def since(self, offset: int) -> str:
         """Return the text from an earlier `tell()` up to the cursor."""
         return self._output_between(offset, self.tell())
+
+    def _slips_since(self, offset: int) -> Iterator[_Slip]:
+        return takewhile(lambda slip: slip.offset >= offset, reversed(self._slips))
 
     def _output_between(self, start: int, end: int) -> str:
         self._output.seek(start)

@@ -52,6 +52,7 @@ class BatchJob:
         self._lane = lane
         self._progress = Progress(lane, batch, router.config.retention)
         self._last_tenant = Tenant(batch.tenant, models=frozenset())
+        self._owner_of_threads = Tenant(batch.tenant, in_background=True)
 
     async def run(self) -> None:
         """Return when the batch has ended or is another router's. Cancelling hands it back."""
@@ -159,7 +160,7 @@ class BatchJob:
                 await self._progress.transact(leases.release_batch)
 
     async def _in_thread(self, work: Callable[[], T]) -> T:
-        return await self._router.in_thread(Tenant(self._batch.tenant, in_background=True), work)
+        return await self._router.in_thread(self._owner_of_threads, work)
 
 
 def _as_result(early_end: _EarlyEnd | None) -> tuple[EndStatus, list[Json]]:

@@ -15,6 +15,7 @@ from typing import BinaryIO
 import msgspec
 from msgspec import Raw
 
+from callgate_router.accounting.request_accounting import new_request_id
 from callgate_router.batch.requests import BadLine, BatchRequest
 from callgate_router.batch.result_lines import LineResponse, ResultLine
 from callgate_router.config.schema import Config
@@ -34,8 +35,7 @@ class ResultsFile:
         self._result_ids = ids
 
     def add_response(self, request: BatchRequest, status: int, body: bytes) -> None:
-        request_id = f"req_{os.urandom(16).hex()}"
-        response = LineResponse(status, request_id, Raw(body))
+        response = LineResponse(status, new_request_id(), Raw(body))
         self._write(
             ResultLine(self._result_ids[request.custom_id], request.custom_id, response, error=None)
         )

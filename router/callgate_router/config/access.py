@@ -93,9 +93,12 @@ class AccessConfig(Section):
     def check_needs_no_database(self) -> None:
         """Raise `ValueError` if a tenant has a setting that works only with a database."""
         for tenant in self.tenants:
-            for setting in [*tenant.limits.budgets, *(["capture"] if tenant.capture else [])]:
+            settings = list(tenant.limits.budgets)
+            if tenant.capture:
+                settings.append("capture")
+            if settings:
                 raise ValueError(
-                    f"the tenant {tenant.name!r} has {setting}, which needs a `database`"
+                    f"the tenant {tenant.name!r} has {settings[0]}, which needs a `database`"
                 )
 
     def _keys_of_tenants(self) -> list[tuple[str, tuple[str, ...]]]:

@@ -92,9 +92,9 @@ def load_access(config: ClusterConfig, text: bytes, served_names: Collection[str
         merged = {key: value + getattr(from_file, key) for key, value in other_keys.items()}
         access = validate(AccessConfig, merged, folders=[])
         access.check_models([*upcoming_names, *served_names])
-        if config.capture and not config.database_url:
-            raise ValueError("capture, which --enable-log-requests sets, needs a `database`")
         if not config.database_url:
+            if config.capture:
+                raise ValueError("capture, which --enable-log-requests sets, needs a `database`")
             access.check_needs_no_database()
         return access
 

@@ -93,9 +93,8 @@ class Router:
         with suppress(TimeoutError):
             async with asyncio.timeout(_FIRST_READ_TIMEOUT_S):
                 await self.issued_keys.poll()
-                await (
-                    self.accounting.flush()
-                )  # An earlier router may have left records on the disk.
+                # An earlier router may have left records on the disk.
+                await self.accounting.flush()
                 await self.accounting.budgets.poll()
 
     async def run(self) -> None:
