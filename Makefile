@@ -74,6 +74,9 @@ bench: programs vllm-cpu more-models ## The tables of docs/performance.md.
 	scripts/loopback python -m benchmarks.usage_query
 	scripts/loopback python -m benchmarks.batches
 	VLLM_TARGET_DEVICE=cpu VLLM_CPU_KVCACHE_SPACE=1 scripts/loopback python -m benchmarks.batches --engine vllm
+	python -m benchmarks.routing install-peers
+	scripts/loopback python -m benchmarks.routing --plot docs/routing.png
+	VLLM_TARGET_DEVICE=cpu scripts/loopback python -m benchmarks.routing vllm
 	scripts/loopback python -m benchmarks.catalog
 	scripts/loopback python -m benchmarks.chaos
 	scripts/loopback python -m benchmarks.endurance
@@ -105,6 +108,7 @@ $(VENV)/.developing: $(VENV)/.installed
 
 $(VENV)/.vllm-cpu: scripts/build-vllm-cpu $(VENV)/.developing
 	CONSTRAINTS=$(abspath $(VENV))/constraints.txt JOBS=$${JOBS:-2} scripts/build-vllm-cpu $(VENV)
+	$(PIP_INSTALL) --quiet --no-deps nixl nixl-cu12
 	touch $@
 
 .venv-gpu/.installed: pyproject.toml constraints.txt

@@ -24,6 +24,7 @@ RUN --mount=target=/source pip install --constraint /source/constraints.txt "/so
 ENV CUDA_HOME=/usr/local/cuda PATH=/usr/local/cuda/bin:$PATH
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 RUN --mount=target=/source [ "$EXTRAS" != vllm ] || sh /source/k8s/make-cuda-home
+RUN --mount=target=/source [ "$EXTRAS" != vllm ] || pip install --constraint /source/constraints.txt '/source[nixl]'
 # What `vllm download-kernels` runs. That command itself wants to see a GPU.
 RUN [ "$EXTRAS" != vllm ] || python -m flashinfer download-kernels
 USER 1000

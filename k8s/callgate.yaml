@@ -184,7 +184,8 @@ spec:
           max_replicas: 1
           min_replicas: 1
           policy:
-            policy_function: callgate_deployments.serve.autoscaling:wanted_replicas
+            policy_function: callgate_deployments.serve.autoscaling:EnginePolicy
+            policy_kwargs: {}
           target_ongoing_requests: 256
           upscale_delay_s: 5
         max_surge_percent: 25

@@ -21,6 +21,16 @@ _NO_CAPTURE = (
     "The prompt and the output are not kept. For later requests, set `capture: true` on the "
     "tenant, or without tenants start the server with --enable-log-requests."
 )
+_CAUSES_OF_MISSES = {
+    "model_changed": "the model or its version changed",
+    "tools_changed": "the tools changed",
+    "system_changed": "the system prompt changed",
+    "message_changed": "message {} changed",
+    "settings_changed": "thinking, tool_choice, the template's arguments or the salt changed",
+    "template_rewrote": "the template wrote earlier turns differently",
+    "evicted": "the turn before was evicted",
+    "moved": "the conversation moved to another replica",
+}
 
 
 def run(words: list[str]) -> int:
@@ -56,10 +66,18 @@ def _facts(record: UsageRecord) -> str:
         "Tokens": (
             f"{record.prompt_tokens} in ({record.cached_tokens} cached), {record.output_tokens} out"
         ),
+        "Cache miss": _describe_miss(record),
         "Cost": f"{record.cost:.6f}" if record.cost else None,
         "Calls": ", ".join(record.calls),
     }
     return "\n".join(align_columns([(name, fact) for name, fact in facts.items() if fact]))
+
+
+def _describe_miss(record: UsageRecord) -> str | None:
+    if not record.cache_miss:
+        return None
+    cause = _CAUSES_OF_MISSES[record.cache_miss].format(record.changed_message)
+    return f"{cause}, so {record.missed_tokens} tokens were computed again"
 
 
 def _timeline(record: UsageRecord) -> str:

@@ -47,7 +47,12 @@ def _format_status(status: ClusterStatus) -> str:
     """Return a table of the deployments, followed by adapters, routes and any messages."""
     rows: list[_Row] = [_HEADING]
     messages = []
-    for name, deployment in [("(routers)", status.routers), *status.models.items()]:
+    deployments = [("(routers)", status.routers)]
+    for name, model in status.models.items():
+        deployments.append((name, model))
+        if model.prefill:
+            deployments.append((f"{name} (prefill)", model.prefill))
+    for name, deployment in deployments:
         rows += _deployment_rows(name, deployment)
         if deployment.message and deployment.message != deployment.problem:
             messages.append(f"\n{name}: {deployment.message}")

@@ -117,6 +117,11 @@ PANELS: dict[str, list[Panel]] = {
             "percentunit",
             {"{{tenant}}": cached_prompt_share(by="tenant")},
         ),
+        Panel(
+            "Tokens computed again, by why the cache missed",
+            "short",
+            {"{{tenant}} {{reason}}": rate("cache_missed_tokens_total", by="tenant, reason")},
+        ),
         Panel("Queue wait", "s", percentiles("queue_wait", by="tenant")),
         Panel(
             "Refusals",
@@ -200,7 +205,9 @@ PANELS: dict[str, list[Panel]] = {
             "short",
             {"{{model}}": gauge("model_failed", by="model", aggregate="max")},
         ),
-        Panel("Replicas", "short", {"{{model}}": gauge("engine_replicas", by="model")}),
+        Panel(
+            "Replicas", "short", {"{{model}} {{role}}": gauge("engine_replicas", by="model, role")}
+        ),
         Panel(
             "Requests",
             "short",
@@ -227,6 +234,19 @@ PANELS: dict[str, list[Panel]] = {
             "Loaded adapters",
             "short",
             {_REPLICA_LEGEND: gauge("engine_loaded_adapters", by=_REPLICA_LABELS)},
+        ),
+        Panel(
+            "Prompt tokens still to be computed",
+            "short",
+            {_REPLICA_LEGEND: gauge("engine_queued_tokens", by=_REPLICA_LABELS)},
+        ),
+        Panel(
+            "Cache that live sessions need",
+            "percentunit",
+            {_REPLICA_LEGEND: gauge("engine_cache_fill_ratio", _REPLICA_LABELS, aggregate="max")},
+        ),
+        Panel(
+            "Sessions on hold", "short", {"{{model}}": gauge("engine_held_sessions", by="model")}
         ),
         Panel("Prefix hits", "percentunit", {"{{model}}": prefix_hit_share(by="model")}),
         Panel("Queue wait", "s", percentiles("queue_wait", by="model")),

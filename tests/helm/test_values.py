@@ -133,7 +133,10 @@ def test_a_models_application_agrees_with_the_routers_and_with_callgate_serve(ke
     assert parse_config(application["args"]).models[0].version == in_catalog.version
     [options] = application["deployments"]
     assert options["name"] == deployment_name(in_catalog.name)
-    assert options["autoscaling_config"] == engine_scaling(in_catalog, 0)["autoscaling_config"]
+    assert (
+        options["autoscaling_config"]
+        == engine_scaling(in_catalog.replicas, in_catalog.expected_slots, 0)["autoscaling_config"]
+    )
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,7 @@ class OverTheChannel:
             engine=self._engine,
             info=self._info,
             open_requests=lambda: far_end.load,
+            news=self._engine.admission.news if hasattr(self._engine, "admission") else None,
         )
         self._serving = asyncio.create_task(far_end.serve(heartbeat_s=1))
         await asyncio.wait_for(opened.wait(), 30)

@@ -157,6 +157,33 @@ def add_engine_flags(add: Callable[..., Any]) -> None:
         metavar="MS",
         help="the replay engine's time for a token; default: 20",
     )
+    add("--replay-cache-tokens", type=int, metavar="N", help="the size of its modelled cache")
+    add("--replay-host-cache-tokens", type=int, metavar="N", help="and of that cache's host tier")
+    add(
+        "--replay-prefill-tokens-per-s",
+        type=float,
+        metavar="N",
+        help="how fast it reads uncached tokens; default: at once",
+    )
+    add(
+        "--host-cache-gb",
+        type=float,
+        metavar="GIB",
+        help="host memory for a second tier of each replica's KV cache",
+    )
+    add("--routing", metavar="cost|hash", help="how a replica is chosen; default: cost")
+    add(
+        "--max-session-hold-s",
+        type=float,
+        metavar="S",
+        help="how long a new session may wait for room in a full cache; default: 120",
+    )
+    add(
+        "--prefill",
+        type=read_value,
+        metavar="JSON",
+        help='replicas that only read long prompts, as in {"replicas": 1}',
+    )
     add("--tensor-parallel-size", "-tp", type=int, metavar="N")
     add("--pipeline-parallel-size", "-pp", type=int, metavar="N")
     add(

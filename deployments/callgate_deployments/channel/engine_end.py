@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 
 import zmq
@@ -27,8 +27,10 @@ from callgate_deployments.channel.protocol import (
     id_of_order,
 )
 from callgate_deployments.engines.interface import EngineInfo
+from callgate_deployments.engines.news_feed import NewsFeed
 from callgate_router.core.engine import Adapter, Engine
 from callgate_router.core.errors import RequestError, engine_failure
+from callgate_router.routing.replica_view import News
 
 logger = logging.getLogger(__name__)
 
@@ -54,6 +56,7 @@ class RouterLink:
         info: EngineInfo,
         open_requests: Callable[[], int],
         loaded_adapters: Callable[[], frozenset[Adapter]] = frozenset,
+        news: NewsFeed | None = None,
     ) -> None:
         self.tasks: dict[str, asyncio.Task[None]] = {}  # By the id of the order.
         self._background_ids: set[str] = set()
@@ -61,7 +64,9 @@ class RouterLink:
         self._info = info
         self._open_requests = open_requests
         self._loaded_adapters = loaded_adapters
+        self._news = news
         self._unsent_updates: list[tuple[str, Answer]] = []
+        self._unsent_news: list[News] = []
         self._broken = asyncio.Event()
         self._zmq_socket = _connecting_socket(address)
         self._socket = AsyncSocket(self._zmq_socket, self._read_order)
@@ -80,13 +85,19 @@ class RouterLink:
             if not await self._wait_until_connected():
                 return False
             self._send(Hello(PROTOCOL_VERSION, self._info))
-            while not self._broken.is_set():
-                self._send(Heartbeat(self._other_requests(), self._loaded_adapters()))
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._broken.wait(), heartbeat_s)
+            with self._news.read_by(self._add_news) if self._news else nullcontext():
+                await self._beat_until_broken(heartbeat_s)
             return True
         finally:
             self._close()
+
+    async def _beat_until_broken(self, heartbeat_s: float) -> None:
+        while not self._broken.is_set():
+            self._send(Heartbeat(self._other_requests(), self._loaded_adapters()))
+            if self._news:
+                self._news.publish(always=True)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._broken.wait(), heartbeat_s)
 
     async def _wait_until_connected(self) -> bool:
         for _ in range(_CONNECT_TIMEOUT_MS // _CONNECT_POLL_MS):
@@ -154,13 +165,18 @@ class RouterLink:
 
     def _emit(self, id: str, update: Answer) -> None:
         """Queue an update. All those of one turn of the event loop leave together at its end."""
-        if not self._unsent_updates:
+        if not (self._unsent_updates or self._unsent_news):
             asyncio.get_running_loop().call_soon(self._send_step)
         self._unsent_updates.append((id, update))
 
+    def _add_news(self, news: News) -> None:
+        if not (self._unsent_updates or self._unsent_news):
+            asyncio.get_running_loop().call_soon(self._send_step)
+        self._unsent_news.append(news)
+
     def _send_step(self) -> None:
-        step = Step(self._unsent_updates, self._other_requests())
-        self._unsent_updates = []
+        step = Step(self._unsent_updates, self._other_requests(), self._unsent_news)
+        self._unsent_updates, self._unsent_news = [], []
         self._send(step)
 
     def _other_requests(self) -> int:

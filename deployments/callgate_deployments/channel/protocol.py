@@ -3,7 +3,7 @@
 1. The router gives the replica a `LinkAddress` in a Serve call, and the replica connects to it.
 2. The replica says `Hello`. The router refuses one that has another `PROTOCOL_VERSION`.
 3. The router sends orders: `Generate`, `TryGrammar`, `ReadImage` and `Abort`.
-4. The replica sends reports: a `Step` whenever generations have updates, and regular `Heartbeat`s.
+4. The replica sends reports: a `Step` whenever it has updates or news, and regular `Heartbeat`s.
 
 A field with a default may be added at the end of a struct, since an older peer ignores it. Any
 other change, here or to the structs of `core.engine`, needs a new version.
@@ -15,14 +15,23 @@ from msgspec import DecodeError, Struct, msgpack
 
 from callgate_deployments.engines.interface import EngineInfo
 from callgate_router.core.engine import Adapter, Generation, GrammarVerdict, Update
-from callgate_router.core.errors import EngineDown, EngineLost, Preempted, QueueFull, RequestError
+from callgate_router.core.errors import (
+    Declined,
+    EngineDown,
+    EngineLost,
+    Preempted,
+    QueueFull,
+    RequestError,
+)
 from callgate_router.core.ids import pack_ids
 from callgate_router.core.images import ImageQuery, ImageTokens
+from callgate_router.routing.replica_view import News
 
-PROTOCOL_VERSION = 3
+PROTOCOL_VERSION = 4
 _VERSION_WITHOUT_HELLO = 1
 _ERROR_CLASSES = {
-    error.__name__: error for error in (RequestError, EngineLost, EngineDown, QueueFull, Preempted)
+    error.__name__: error
+    for error in (RequestError, Declined, EngineLost, EngineDown, QueueFull, Preempted)
 }
 
 
@@ -100,11 +109,12 @@ class Failed(Struct, frozen=True, array_like=True, tag="failed"):
 Answer = Update | GrammarVerdict | ImageTokens | Failed
 
 
-class Step(Struct, frozen=True, array_like=True, tag="step"):
+class Step(Struct, frozen=True, array_like=True, omit_defaults=True, tag="step"):
     """All updates from one turn of the replica's event loop, each with the id of its order."""
 
     updates: list[tuple[str, Answer]]
     other_requests: int  # How many interactive requests other routers have on this replica.
+    news: list[News] = []  # They are applied before the updates.
 
 
 class Heartbeat(Struct, frozen=True, array_like=True, tag="heartbeat"):

@@ -31,16 +31,19 @@ from callgate_deployments.channel.protocol import (
 from callgate_deployments.engines.interface import EngineInfo
 from callgate_router.core.engine import (
     Adapter,
+    Admitted,
     Emit,
     Finished,
     Generation,
     GrammarVerdict,
     Pooled,
+    Prefilled,
     Started,
     Tokens,
 )
 from callgate_router.core.errors import EngineDown, engine_failure, unavailable
 from callgate_router.core.images import ImageQuery, ImageTokens
+from callgate_router.routing.replica_view import ReplicaView
 
 
 class RouterSocket:
@@ -91,13 +94,16 @@ class _Stream:
 class EngineLink:
     """A router's link to one replica. It calls `on_open` once the replica has said `Hello`."""
 
-    info: EngineInfo  # From the replica's `Hello`.
+    # These two are made from the replica's `Hello`.
+    info: EngineInfo
+    view: ReplicaView
 
     def __init__(self, socket: RouterSocket, on_open: Callable[[], None]) -> None:
         link_id = os.urandom(8).hex().encode()
         self.address = LinkAddress(socket.endpoint, socket.key, link_id)
         self.streams: dict[str, _Stream] = {}  # By the id of the order.
         self.last_heard = time.monotonic()
+        self.failed_at = float("-inf")  # When its engine last failed a generation.
         self.is_open = False
         self.refusal: str | None = None  # Why the router cannot work with this replica.
         self.adapters: frozenset[Adapter] = frozenset()  # Those that the replica has loaded.
@@ -126,6 +132,7 @@ class EngineLink:
             self.background_load += 1
         else:
             self._unstarted[generation.id] = None
+            self.view.note_sent(generation)
         if generation.adapter:  # The next request should not wait for a heartbeat to know.
             self.adapters |= {generation.adapter}
         try:
@@ -133,6 +140,7 @@ class EngineLink:
         finally:
             self.background_load -= generation.in_background
             self._unstarted.pop(generation.id, None)
+            self.view.note_heard(generation.id)
 
     async def try_grammar(self, tenant: str, tag: str) -> GrammarVerdict:
         verdicts: list[GrammarVerdict] = []
@@ -161,6 +169,8 @@ class EngineLink:
         if not isinstance(report, Step):
             self.adapters = report.adapters
             return
+        for news in report.news:
+            self.view.update(news)
         streams = self.streams
         for id, update in report.updates:
             if not (stream := streams.get(id)):
@@ -198,6 +208,7 @@ class EngineLink:
             self.close()
             return
         self.info = decode_hello(message).engine
+        self.view = ReplicaView(self.info.cache_tokens)
         self.is_open = True
         self._on_open()
 
@@ -206,10 +217,12 @@ class EngineLink:
             self._end(id, update.to_error())
             return
         stream.emit(update)
-        if isinstance(update, Finished | Pooled | GrammarVerdict | ImageTokens):
+        if isinstance(update, Finished | Pooled | Prefilled | GrammarVerdict | ImageTokens):
             self._end(id, None)
         elif isinstance(update, Started):
             self._unstarted.pop(id, None)
+        elif isinstance(update, Admitted):
+            self.view.note_heard(id)
 
     def _end(self, id: str, outcome: "Exception | EngineLink | None") -> None:
         ended = self.streams.pop(id).ended

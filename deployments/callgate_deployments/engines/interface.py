@@ -7,6 +7,7 @@ from msgspec import Struct
 from PIL.Image import Image as Picture
 from prometheus_client import Metric
 
+from callgate_deployments.engines.held_prefixes import HeldPrefixes
 from callgate_router.config.schema import ModelConfig
 from callgate_router.core.engine import Adapter, Generation, Output
 from callgate_router.core.images import ImageQuery
@@ -21,16 +22,21 @@ class EngineInfo(Struct, frozen=True):
     revision: str | None  # The commit of the weights. A local folder has none.
     context_length: int
     slots: int  # How many generations it runs at once.
-    cache_tokens: int = 0  # The size of its KV cache, or 0 if that has no fixed size.
+    cache_tokens: int = 0  # The size of its prefix cache on the device, or 0 if it has none.
 
 
 class LocalEngine(Protocol):
     """An engine in this process. `QueuedEngine` wraps it to make the router's `Engine`."""
 
     info: EngineInfo
+    held: HeldPrefixes  # The engine keeps it in step with its cache.
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        """Load the weights."""
+    def __init__(self, checkpoint: Checkpoint, is_prefiller: bool = False) -> None:
+        """Load the weights. A prefiller only reads prompts, and ends each with `Prefilled`."""
+
+    @property
+    def cache_capacity(self) -> float:
+        """How many tokens the cache holds with its host tier. Infinite while that is not known."""
 
     @property
     def kv_cache_usage(self) -> float:

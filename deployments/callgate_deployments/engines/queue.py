@@ -8,6 +8,7 @@ from callgate_deployments.engines.fairness import FairSlots
 from callgate_deployments.engines.grammar_guard import GrammarTrials, MaskTime
 from callgate_deployments.engines.image_reader import ImageReader
 from callgate_deployments.engines.interface import LocalEngine
+from callgate_deployments.engines.token_admission import TokenAdmission
 from callgate_router.config.schema import ModelConfig
 from callgate_router.core.engine import (
     Admitted,
@@ -17,6 +18,7 @@ from callgate_router.core.engine import (
     GrammarVerdict,
     Output,
     Pooled,
+    Prefilled,
     Started,
 )
 from callgate_router.core.errors import (
@@ -43,6 +45,7 @@ class QueuedEngine:
         self.info = engine.info
         self.context_length = engine.info.context_length
         self.slots = FairSlots(engine.info.slots)
+        self.admission = TokenAdmission(engine, config)
         self.prompt_tokens = 0
         self.cached_tokens = 0
         self._engine = engine
@@ -56,6 +59,11 @@ class QueuedEngine:
         self._is_stalled = False
         # One for each generation. It bounds the wait in the queue, and a stall makes it expire.
         self._deadlines: set[asyncio.Timeout] = set()
+
+    @property
+    def waiting(self) -> int:
+        """How many interactive requests wait for a slot, or for room in the cache."""
+        return self.slots.waiting() + len(self.admission.gate)
 
     async def check_health(self) -> None:
         """Raise if the engine is dead or has stalled. A stall also fails all its generations."""
@@ -74,22 +82,24 @@ class QueuedEngine:
         return await self._grammar_trials.verdict(tenant, tag)
 
     async def read_image(self, query: ImageQuery) -> ImageTokens:
+        self.admission.ledger.live.note_session(query.affinity)  # Its generation should follow.
         return await self._image_reader.read(query)
 
     async def generate(self, generation: Generation, emit: Emit) -> None:
         await self._engine.check(generation)
         self._check_room(generation)
-        emit(Admitted())
         timeout_s = None if generation.in_background else self._config.queue_timeout_s
         try:
             async with asyncio.timeout(timeout_s) as deadline:
                 self._deadlines.add(deadline)
+                await self.admission.enter(generation, on_admitted=lambda: emit(Admitted()))
                 async with self._mask_time.reserved_for(generation):
                     await self._run_in_a_slot(generation, emit, deadline)
         except TimeoutError:
             raise self._timeout_error(generation) from None
         finally:
             self._deadlines.discard(deadline)
+            self.admission.leave(generation)
 
     def _check_room(self, generation: Generation) -> None:
         if self._is_stalled:
@@ -135,14 +145,15 @@ class QueuedEngine:
                 is_prompt_counted = True
                 self.prompt_tokens += len(generation.prompt)
                 self._background.prompt_is_read(generation)
+                self.admission.prompt_is_read(generation)
             if isinstance(output, CacheHit):
                 self.cached_tokens += output.tokens
                 slots.charge(generation, -output.tokens)  # A refund of the prompt's cost.
-            elif not isinstance(output, Pooled):
+            elif not isinstance(output, Pooled | Prefilled):
                 slots.charge(generation, len(output.ids))
             emit(output)
 
-        emit(Started(self.name))
+        emit(Started(self.name, has_cache=bool(self.info.cache_tokens)))
         self._generating += 1
         try:
             await self._engine.generate(generation, count_and_emit)

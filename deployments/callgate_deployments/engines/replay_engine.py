@@ -5,13 +5,24 @@ from collections.abc import Iterator
 from itertools import cycle, islice
 
 import msgspec
+from msgspec.structs import replace
 from PIL.Image import Image as Picture
 from prometheus_client import Metric
 
 from callgate_deployments.engines.arguments import check_names
+from callgate_deployments.engines.held_prefixes import HeldPrefixes
 from callgate_deployments.engines.interface import EmitOutput, info_from_checkpoint
+from callgate_deployments.engines.replay_prefill import ReplayPrefill
 from callgate_router.config.schema import ModelConfig
-from callgate_router.core.engine import Adapter, Finished, Generation, Output, Tokens
+from callgate_router.core.engine import (
+    Adapter,
+    CacheHit,
+    Finished,
+    Generation,
+    Output,
+    Prefilled,
+    Tokens,
+)
 from callgate_router.core.errors import ConfigError, RequestError, unsupported
 from callgate_router.core.images import ImageQuery
 from callgate_router.models.checkpoint import Checkpoint
@@ -51,15 +62,22 @@ class ReplayEngine:
 
     loaded_adapters: frozenset[Adapter] = frozenset()
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
+    def __init__(self, checkpoint: Checkpoint, is_prefiller: bool = False) -> None:
         if checkpoint.task != "generate":
             raise ConfigError("the replay engine plays only text, and cannot embed or score")
-        self.info = info_from_checkpoint(checkpoint)
+        config = checkpoint.config
+        self.info = replace(
+            info_from_checkpoint(checkpoint), cache_tokens=config.replay_cache_tokens
+        )
+        self.held = HeldPrefixes()
+        self.cache_capacity = max(config.replay_cache_tokens, config.replay_host_cache_tokens)
         self.kv_cache_usage = 0.0
+        self._is_prefiller = is_prefiller
+        self._prefill = ReplayPrefill(config, self.held)
         self._checkpoint = checkpoint
         self._script = [
             (entry.match, checkpoint.tokenizer.encode_marked(entry.text))
-            for entry in read_script(checkpoint.config)
+            for entry in read_script(config)
         ]
         # The running generations, by the future that is done when each has finished.
         self._playing: dict[asyncio.Future[None], tuple[Iterator[Output], EmitOutput]] = {}
@@ -70,6 +88,8 @@ class ReplayEngine:
         check_names(
             config, ["dtype", "seed", "enable_lora", "max_lora_rank", "mm_processor_kwargs"]
         )
+        if config.host_cache_gb:
+            raise ConfigError("host_cache_gb is for vLLM: give replay_host_cache_tokens")
         read_script(config)
 
     async def check(self, generation: Generation) -> None:
@@ -80,15 +100,23 @@ class ReplayEngine:
         self._scripted_tokens(generation)
 
     async def generate(self, generation: Generation, emit: EmitOutput) -> None:
+        cached_tokens = await self._prefill.read(generation)
+        if cached_tokens:
+            emit(CacheHit(cached_tokens))
+        if self._is_prefiller:
+            emit(Prefilled(transfer=b"%d" % cached_tokens))
+            return
         loop = asyncio.get_running_loop()
         finished = loop.create_future()
-        self._playing[finished] = (self._outputs(generation), emit)
+        reply: list[int] = []
+        self._playing[finished] = (self._outputs(generation, reply), emit)
         if not self._next_step:
             self._next_step = loop.call_later(0, self._step, loop.time())
         try:
             await finished
         finally:
             del self._playing[finished]
+            self._prefill.keep(generation, reply[:-1])  # No step has read the last token.
 
     async def expand_image(self, query: ImageQuery, picture: Picture) -> list[int]:
         return list(query.placeholder)
@@ -116,12 +144,16 @@ class ReplayEngine:
             f"No entry of the replay file matches the prompt's last {MATCH_WINDOW} tokens."
         )
 
-    def _outputs(self, generation: Generation) -> Iterator[Output]:
-        """One output for each step. The reply starts over if its end token may not stop it."""
+    def _outputs(self, generation: Generation, reply: list[int]) -> Iterator[Output]:
+        """One output for each step, whose token is also added to `reply`.
+
+        The text starts over if its end token may not stop it.
+        """
         sampling = generation.sampling
         limit = sampling.max_tokens or self.info.context_length - len(generation.prompt)
         tokens = islice(cycle(self._scripted_tokens(generation)), generation.resumed, None)
         for count, token in enumerate(tokens, 1):
+            reply.append(token)
             if token in sampling.stop_token_ids and count > sampling.min_tokens:
                 yield Finished("stop", [token])
             elif count == limit:

@@ -15,6 +15,7 @@ LOCAL_VLLM = {
     "VLLM_HOST_IP": "127.0.0.1",
     "VLLM_CPU_OMP_THREADS_BIND": "nobind",  # The default wants a NUMA node for each worker.
     "GLOO_SOCKET_IFNAME": socket.if_indextoname(1),  # The loopback interface.
+    "UCX_NET_DEVICES": socket.if_indextoname(1),  # For NIXL.
 }
 
 _CLASS_NAMES = {

@@ -12,6 +12,7 @@ from PIL.Image import Image as Picture
 from prometheus_client import Metric
 
 from callgate_deployments.engines.arguments import check_names
+from callgate_deployments.engines.held_prefixes import HeldPrefixes
 from callgate_deployments.engines.image_decoding import decode_image
 from callgate_deployments.engines.interface import EmitOutput, info_from_checkpoint
 from callgate_deployments.engines.torch_grammar import GrammarCompiler, GrammarMatcher
@@ -42,9 +43,11 @@ class TransformersEngine:
 
     loaded_adapters: frozenset[Adapter] = frozenset()
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
+    def __init__(self, checkpoint: Checkpoint, is_prefiller: bool = False) -> None:
         config = checkpoint.config
         self.info = info_from_checkpoint(checkpoint)
+        self.held = HeldPrefixes()
+        self.cache_capacity = 0
         self.kv_cache_usage = 0.0
         self._images = TorchImages(checkpoint)
         self._image_turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -66,6 +69,11 @@ class TransformersEngine:
     def check_config(config: ModelConfig) -> None:
         if config.adapters:
             raise ConfigError("the transformers engine runs no adapters: use the vllm engine")
+        if config.prefill or config.host_cache_gb:
+            key = "prefill" if config.prefill else "host_cache_gb"
+            raise ConfigError(
+                f"the transformers engine keeps no prompts: {key} needs the vllm engine"
+            )
         check_names(config, ["dtype", "mm_processor_kwargs"])
         dtype = config.engine_args.get("dtype", "auto")
         if str(dtype) not in _DTYPES:

@@ -15,6 +15,7 @@ from vllm import AsyncEngineArgs
 
 from callgate_deployments.engines import vllm_internals
 from callgate_deployments.engines.arguments import as_flag, check_names
+from callgate_deployments.engines.vllm_connectors import connector_arguments
 from callgate_router.config.schema import ModelConfig
 from callgate_router.core.errors import ConfigError
 from callgate_router.models.checkpoint import Checkpoint, locate
@@ -29,13 +30,14 @@ class _Parser(vllm_internals.FlexibleArgumentParser):  # type: ignore[misc]
         raise ConfigError(f"vLLM: {message}")
 
 
-def vllm_arguments(config: ModelConfig) -> Any:
+def vllm_arguments(config: ModelConfig, is_prefiller: bool = False) -> Any:
     """vLLM's `AsyncEngineArgs` for a model. Raises `ConfigError` for what vLLM refuses."""
     parser = AsyncEngineArgs.add_cli_args(_Parser())
     actions = _actions_by_name(parser)
     check_names(config, actions)
     words = []
-    for name, value in (_from_model_keys(config) | config.engine_args).items():
+    derived = _from_model_keys(config) | connector_arguments(config, is_prefiller)
+    for name, value in (derived | config.engine_args).items():
         if value is not None:
             words += _command_line_words(actions[name], name, value)
     parsed = parser.parse_args(words)
@@ -55,6 +57,10 @@ def check_checkpoint(checkpoint: Checkpoint) -> None:
             f"vLLM would run {model.model} for {model.runner_type}, which its files do not show: "
             "give --runner"
         )
+    if checkpoint.config.prefill and checkpoint.task != "generate":
+        raise ConfigError(
+            f"`prefill` is for models that generate, and this one's task is to {checkpoint.task}"
+        )
     heads = vllm_internals.attention_heads(model)
     if heads % arguments.tensor_parallel_size:
         raise ConfigError(
@@ -63,12 +69,16 @@ def check_checkpoint(checkpoint: Checkpoint) -> None:
         )
 
 
-def vllm_config(checkpoint: Checkpoint) -> tuple[Any, Any]:
+def vllm_config(
+    checkpoint: Checkpoint, is_prefiller: bool = False, kv_events: Any = None
+) -> tuple[Any, Any]:
     """vLLM's arguments, and its whole `VllmConfig`.
 
     The configuration depends on the GPU, so this must be called where the engine runs.
     """
-    arguments = _arguments_for(checkpoint)
+    arguments = _arguments_for(checkpoint, is_prefiller)
+    if checkpoint.task == "generate" and arguments.enable_prefix_caching is not False:
+        arguments.kv_events_config = arguments.kv_events_config or kv_events
     if arguments.max_num_seqs:  # vLLM refuses more sequences than a step has tokens.
         default_tokens = vllm_internals.default_batched_tokens(arguments)
         step_tokens = arguments.max_num_batched_tokens or default_tokens
@@ -76,11 +86,11 @@ def vllm_config(checkpoint: Checkpoint) -> tuple[Any, Any]:
     return arguments, arguments.create_engine_config(vllm_internals.AS_VLLM_SERVE)
 
 
-def _arguments_for(checkpoint: Checkpoint) -> Any:
+def _arguments_for(checkpoint: Checkpoint, is_prefiller: bool = False) -> Any:
     config = checkpoint.config
     if checkpoint.mistral_file:  # Grammars need vLLM to have the same vocabulary as the router.
         config = config.model_copy(update={"tokenizer_mode": "mistral"})
-    arguments = vllm_arguments(config)
+    arguments = vllm_arguments(config, is_prefiller)
     if checkpoint.task != "generate":
         arguments.runner = "pooling"
 

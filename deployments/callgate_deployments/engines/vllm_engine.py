@@ -4,15 +4,19 @@ import time
 from contextlib import aclosing
 from typing import Any
 
+from msgspec import msgpack
 from PIL.Image import Image as Picture
 from prometheus_client import Metric
 from vllm import envs
 from vllm.sampling_params import RequestOutputKind, StructuredOutputsParams
 
 from callgate_deployments.engines import vllm_internals
+from callgate_deployments.engines.held_prefixes import HeldPrefixes
 from callgate_deployments.engines.interface import EmitOutput, EngineInfo
 from callgate_deployments.engines.vllm_adapters import VllmAdapters
 from callgate_deployments.engines.vllm_arguments import vllm_arguments, vllm_config
+from callgate_deployments.engines.vllm_connectors import check_connectors
+from callgate_deployments.engines.vllm_events import VllmEvents
 from callgate_deployments.engines.vllm_images import VllmImages
 from callgate_deployments.engines.vllm_internals import (
     AsyncLLM,
@@ -30,6 +34,7 @@ from callgate_router.core.engine import (
     Logprob,
     Pooled,
     Pooling,
+    Prefilled,
     Sampling,
     Tokens,
     check_context,
@@ -53,8 +58,13 @@ _TRIES_WITH_IMAGES = 3
 class VllmEngine:
     """The `LocalEngine` for GPUs. vLLM neither tokenizes nor detokenizes: the router does both."""
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        arguments, config = vllm_config(checkpoint)
+    def __init__(self, checkpoint: Checkpoint, is_prefiller: bool = False) -> None:
+        ranks = checkpoint.config.data_parallel_size
+        self.held = HeldPrefixes()
+        self._events = VllmEvents(self.held, ranks)
+        self._is_prefiller = is_prefiller
+        self._has_host_tier = bool(checkpoint.config.host_cache_gb)
+        arguments, config = vllm_config(checkpoint, is_prefiller, self._events.config)
         self._cache_usage = CacheUsage()
         self._stats_logged_at = time.monotonic()
         self._llm = AsyncLLM.from_vllm_config(
@@ -68,13 +78,16 @@ class VllmEngine:
         self._images = VllmImages(self._llm)
         self._adapters = VllmAdapters(self._llm, checkpoint)
         self._pooling_task = "classify" if checkpoint.task == "score" else "embed"
-        ranks = checkpoint.config.data_parallel_size
         self.info = EngineInfo(
             revision=checkpoint.commit,
             context_length=self._llm.model_config.max_model_len,  # It may be fitted to memory.
             slots=config.scheduler_config.max_num_seqs * ranks,
             cache_tokens=vllm_internals.kv_cache_tokens(self._llm) * ranks,
         )
+
+    @property
+    def cache_capacity(self) -> float:
+        return max(self.info.cache_tokens, self._events.host_capacity if self._has_host_tier else 0)
 
     @property
     def kv_cache_usage(self) -> float:
@@ -91,6 +104,7 @@ class VllmEngine:
                 "vLLM finds no device. Use the transformers engine, "
                 "or a CPU build of vLLM with VLLM_TARGET_DEVICE=cpu"
             )
+        check_connectors(config)
         vllm_arguments(config)
 
     async def check(self, generation: Generation) -> None:
@@ -127,6 +141,8 @@ class VllmEngine:
             raise unavailable("The engine died while it was generating.", EngineLost) from None
         except GracefulHTTPError as error:
             raise unavailable(str(error)) from None
+        finally:
+            self._events.forget_soon(generation)
 
     async def expand_image(self, query: ImageQuery, picture: Picture) -> list[int]:
         return await self._images.expand(query, picture)
@@ -144,14 +160,24 @@ class VllmEngine:
     def close(self) -> None:
         self._llm.shutdown()
         self._adapters.close()
+        self._events.close()
 
     async def _generate(self, generation: Generation, lora: Any, emit: EmitOutput) -> None:
         sampling = generation.sampling
+        if self._is_prefiller:
+            sampling = Sampling(max_tokens=1, temperature=0)  # The token is thrown away.
+        extra_args = self._extra_args(generation)
         for tries_left in reversed(range(_TRIES_WITH_IMAGES if generation.images else 1)):
             prompt = await self._prompt(generation)
-            params = _sampling_params(sampling)
+            params = _sampling_params(sampling, extra_args)
             is_first = True
-            results = self._llm.generate(prompt, params, generation.id, lora_request=lora)
+            results = self._llm.generate(
+                prompt,
+                params,
+                generation.id,
+                lora_request=lora,
+                session_id=generation.id,  # Its KV events will have this.
+            )
             async with aclosing(results):
                 async for result in results:
                     if is_first and tries_left and result.outputs[0].finish_reason == "error":
@@ -159,9 +185,21 @@ class VllmEngine:
                     if is_first and result.num_cached_tokens:
                         emit(CacheHit(result.num_cached_tokens))
                     is_first = False
-                    emit(_output(result, sampling))
+                    output = _output(result, sampling)
+                    emit(_prefilled(result) if self._is_prefiller else output)
                 else:
                     return
+
+    def _extra_args(self, generation: Generation) -> dict[str, Any]:
+        """A decoder trusts any blocks that it is pointed to, so nothing here is from a client."""
+        arguments: dict[str, Any] = {}
+        if self._events.expect(generation):
+            arguments["kv_cache_report_mode"] = "full"
+        if self._is_prefiller:
+            arguments["kv_transfer_params"] = {"do_remote_decode": True}
+        elif generation.transfer:
+            arguments["kv_transfer_params"] = msgpack.decode(generation.transfer)
+        return arguments
 
     async def _pool(self, generation: Generation, pooling: Pooling, lora: Any) -> Pooled:
         start = pooling.document_start
@@ -186,7 +224,12 @@ def _refusal(error: Exception) -> RequestError:
     return RequestError(str(error), getattr(error, "parameter", None))
 
 
-def _sampling_params(sampling: Sampling) -> Any:
+def _prefilled(result: Any) -> Prefilled:
+    where = result.kv_transfer_params
+    return Prefilled(transfer=msgpack.encode(where) if where else b"")
+
+
+def _sampling_params(sampling: Sampling, extra_args: dict[str, Any] | None = None) -> Any:
     grammar = sampling.grammar
     return vllm_internals.ParamsWithTriedGrammar(
         detokenize=False,
@@ -206,6 +249,7 @@ def _sampling_params(sampling: Sampling) -> Any:
         logit_bias=sampling.logit_bias,
         logprobs=sampling.logprobs,
         ignore_eos=sampling.ignore_eos,
+        extra_args=extra_args or None,
     )
 
 

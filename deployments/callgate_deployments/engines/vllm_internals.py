@@ -6,7 +6,9 @@ Any release may move these. `test_vllm_internals.py` then fails, and only this f
 import argparse
 from typing import Any
 
+from msgspec import Struct, msgpack
 from vllm import PoolingParams, SamplingParams
+from vllm.config import KVEventsConfig
 from vllm.exceptions import GracefulHTTPError, VLLMClientError
 from vllm.lora.request import LoRARequest
 from vllm.multimodal.cache.base import MultiModalCache
@@ -67,8 +69,9 @@ def attention_heads(model_config: Any) -> int:
 
 
 def kv_cache_tokens(llm: Any) -> int:
-    """The size of the KV cache of one data-parallel rank, once the engine has started."""
-    return int(llm.vllm_config.cache_config.kv_cache_size_tokens or 0)
+    """The size of the prefix cache of one data-parallel rank, once the engine has started."""
+    cache = llm.vllm_config.cache_config
+    return int(cache.kv_cache_size_tokens or 0) if cache.enable_prefix_caching else 0
 
 
 def verify_sampling_params(llm: Any, params: Any) -> None:
@@ -129,3 +132,57 @@ def adapters_in_memory(llm: Any) -> int:
     """How many adapters vLLM keeps. It reads any other from its folder again."""
     lora_config = llm.vllm_config.lora_config
     return int(lora_config.max_cpu_loras) if lora_config else 0
+
+
+ON_DEVICE = "GPU"  # Even on a CPU.
+IN_HOST = "CPU"
+
+
+class BlockStored(Struct, tag=True):
+    """vLLM's event, less its tokens and salts, which are skipped in decoding."""
+
+    block_hashes: list[Any]
+    parent_block_hash: Any
+    block_size: int
+    medium: str | None
+    group_idx: int | None = None
+    kv_cache_spec_kind: str | None = None
+    session_id: str | None = None
+
+    @property
+    def has_every_token(self) -> bool:
+        kinds = ("full_attention", "mla_attention", "sink_full_attention")
+        return self.medium == ON_DEVICE and self.kv_cache_spec_kind in kinds
+
+
+class BlockRemoved(Struct, tag=True):
+    block_hashes: list[Any]
+    medium: str | None
+    group_idx: int | None = None
+
+
+class AllBlocksCleared(Struct, tag=True):
+    pass
+
+
+KvEvent = BlockStored | BlockRemoved | AllBlocksCleared
+
+
+class KvEventBatch(Struct, array_like=True):
+    time: float
+    events: list[KvEvent]
+    rank: int | None = None
+
+
+decode_events = msgpack.Decoder(KvEventBatch).decode
+
+
+def event_endpoints(folder: str, ranks: int) -> list[str]:
+    """The socket of each rank. vLLM gives a file to each only if the first has "inproc" in it."""
+    first = f"ipc://{folder}/inproc"
+    return [first, *(f"{first}_dp{rank}" for rank in range(1, ranks))]
+
+
+def events_config(endpoint: str) -> Any:
+    # The buffer is for replays, which nobody asks for.
+    return KVEventsConfig(enable_kv_cache_events=True, endpoint=endpoint, buffer_steps=1)

@@ -120,7 +120,7 @@ def _stop_with_supervisor(folder: Path, launch: Launch) -> None:
 def _start_ray(config: Config, folder: Path) -> None:
     adjust_serve()  # If it does not fit this Ray, it fails here, and not unseen in a worker.
     # Ray starts as many processes at once as it has CPUs, and keeps as many idle ones.
-    replicas = config.router.replicas.min + sum(model.replicas.min for model in config.models)
+    replicas = config.router.replicas.min + sum(model.min_replicas for model in config.models)
     logging.getLogger("ray.serve").setLevel(logging.WARNING)
     init_in_folder(
         str(folder),

@@ -54,7 +54,7 @@ def with_engines(config: Config) -> Config:
 
 def check_gpus(config: Config) -> None:
     """Check that all models fit this machine at once. Those that scale to zero may take turns."""
-    needed = sum(gpus_of_replica(model) * model.replicas.min for model in config.models)
+    needed = sum(gpus_of_replica(model) * model.min_replicas for model in config.models)
     elastic = [model for model in config.models if not model.replicas.min]
     needed += max(map(gpus_of_replica, elastic), default=0)
     if needed > (gpus := visible_gpu_count()):

@@ -4,6 +4,7 @@ Serve restarts all of an application's replicas when its arguments change. So th
 name no model. They follow the catalog, which is the `user_config` of a deployment without replicas.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import ray
@@ -12,7 +13,7 @@ from ray.serve.config import RequestRouterConfig
 
 from callgate_deployments.engines.selection import choose_engine
 from callgate_deployments.serve.engine_replica import EngineReplica
-from callgate_deployments.serve.names import CATALOG, ROUTER, deployment_name
+from callgate_deployments.serve.names import CATALOG, ROUTER, deployment_name, prefill_name
 from callgate_deployments.serve.placement import placement, router_placement
 from callgate_deployments.serve.ray_internals import with_code_version
 from callgate_deployments.serve.router_replica import ListeningRouter, ProxiedRouter
@@ -55,12 +56,15 @@ def routers_application(config: ClusterConfig, catalog: CatalogConfig) -> serve.
 
 def model_application(model: ModelConfig, config: ClusterConfig) -> serve.Application:
     """One model's engines. If it is run again, they restart only for another version."""
-    engines = _engine_deployment(model, engine_scaling(model, config.drain_timeout_s))
-    bound = with_code_version(engines, model.version).bind(
-        _with_engine(with_shared_commits(model)), model.version, config
-    )
+    for_engines = _with_engine(with_shared_commits(model))
+    bound = [
+        with_code_version(deployment, model.version).bind(
+            for_engines, model.version, config, is_prefiller
+        )
+        for deployment, is_prefiller in _engine_deployments(model, config, keeps_range=True)
+    ]
     # With HAProxy, the deployment at the top may not have a request router of its own.
-    return _without_replicas("entrance").bind(bound)
+    return _without_replicas("entrance").bind(*bound)
 
 
 def vetted_model_application(config: Config) -> serve.Application:
@@ -75,12 +79,11 @@ def vetted_model_application(config: Config) -> serve.Application:
 def whole_application(config: Config) -> serve.Application:
     """The routers and all models in one application. Any change to it restarts them all."""
     models = [pin_revisions(with_room_for_adapters(_with_engine(model))) for model in config.models]
-    engines = []
-    for model in models:
-        scaling = without_needless_range(engine_scaling(model, config.drain_timeout_s))
-        engines.append(
-            _engine_deployment(model, scaling).bind(model, model.version, config.cluster)
-        )
+    engines = [
+        deployment.bind(model, model.version, config.cluster, is_prefiller)
+        for model in models
+        for deployment, is_prefiller in _engine_deployments(model, config, keeps_range=False)
+    ]
     catalog = CatalogConfig(
         models=tuple(as_catalog_keys(ModelEntry(model.names, model)) for model in models),
         routes=config.routes,
@@ -110,9 +113,22 @@ def _router_deployment(config: ClusterConfig) -> serve.Deployment:
     return deployment(replica_class)
 
 
-def _engine_deployment(model: ModelConfig, scaling: dict[str, Any]) -> serve.Deployment:
+def _engine_deployments(
+    model: ModelConfig, config: ClusterConfig, keeps_range: bool
+) -> Iterator[tuple[serve.Deployment, bool]]:
+    """A model's deployments, each with whether its replicas only read prompts."""
+    replicas_by_name = {deployment_name(model.name): model.replicas}
+    if model.prefill:
+        replicas_by_name[prefill_name(model.name)] = model.prefill.replicas
+    for name, replicas in replicas_by_name.items():
+        scaling = engine_scaling(replicas, model.expected_slots, config.drain_timeout_s)
+        scaling = scaling if keeps_range else without_needless_range(scaling)
+        yield _engine_deployment(name, model, scaling), name == prefill_name(model.name)
+
+
+def _engine_deployment(name: str, model: ModelConfig, scaling: dict[str, Any]) -> serve.Deployment:
     deployment = serve.deployment(
-        name=deployment_name(model.name),
+        name=name,
         max_ongoing_requests=_UNLIMITED_REQUESTS,
         health_check_period_s=2,
         # Serve replaces a replica only at the third failure in a row.

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from callgate_deployments.serve.catalog_follower import CatalogFollower
 from callgate_deployments.serve.deployed_model import DeployedModel
-from callgate_deployments.serve.names import ROUTER
+from callgate_deployments.serve.names import ROUTER, prefill_name
 from callgate_deployments.serve.status_messages import without_traceback
 from callgate_router.models.served_adapter import ServedAdapter
 from callgate_router.service.status import ClusterStatus, DeploymentStatus, RouteStatus
@@ -39,14 +39,24 @@ async def _describe_model(model: DeployedModel, applications: dict[str, Any]) ->
     status = _describe_deployment(applications.get(application), name)
     answers = await asyncio.gather(*(each.ask_replicas("load") for each in model.engines.values()))
     running = len(model.deployment.replicas)
+    loads = [load for of_version in answers for load in of_version]
+    config = model.entry.config
+    prefill = None
+    if config and config.prefill:
+        prefill = replace(
+            _describe_deployment(applications.get(application), prefill_name(config.name)),
+            loads=[load for load in loads if load.is_prefiller],
+            version=config.version,
+        )
     return replace(
         status,
         status="DEPLOY_FAILED" if model.problem and not model.current else status.status,
         states=status.states or ({"RUNNING": running} if running else {}),
-        loads=[load for loads in answers for load in loads],
-        version=model.entry.config.version if model.entry.config else None,
+        loads=[load for load in loads if not load.is_prefiller],
+        version=config.version if config else None,
         problem=model.problem,
         adapters={name: ServedAdapter(model, name).problem for name in model.adapter_names},
+        prefill=prefill,
     )
 
 

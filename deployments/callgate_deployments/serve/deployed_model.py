@@ -8,7 +8,7 @@ from callgate_deployments.channel.router_end import RouterSocket
 from callgate_deployments.serve import model_loading
 from callgate_deployments.serve.calls import start_detached
 from callgate_deployments.serve.engine_deployment import EngineDeployment, Health, ServeStatus
-from callgate_deployments.serve.names import DeploymentAddress
+from callgate_deployments.serve.names import DeploymentAddress, prefill_name
 from callgate_deployments.serve.remote_engine import RemoteEngine
 from callgate_deployments.serve.version_records import LATEST
 from callgate_router.config.catalog import ModelEntry
@@ -41,6 +41,9 @@ class DeployedModel:
     ) -> None:
         self.entry = entry
         self.deployment = EngineDeployment(address, socket, status, self._on_new_replicas)
+        self.prefill: EngineDeployment | None = None  # From the first version that has one.
+        self._socket = socket
+        self._status = status
         self.has_tried_to_load = asyncio.Event()
         # These two have the same keys. Threads read them, so they are replaced and never changed.
         self.engines: dict[str, RemoteEngine] = {}
@@ -115,6 +118,8 @@ class DeployedModel:
         self._is_removed = True
         self._newest = None
         self.deployment.close()
+        if self.prefill:
+            self.prefill.close()
         self.has_tried_to_load.set()
         self._refresh()
         model_loading.forget(self.entry.name)
@@ -132,7 +137,8 @@ class DeployedModel:
         newest_id = self._newest and self._newest.id
         for id, engine in self.engines.items():
             may_get_more = id == newest_id and not self._health.is_hopeless
-            engine.update_replicas(self.deployment.replicas_of(id), may_get_more)
+            prefillers = self.prefill.replicas_of(id) if self.prefill else set()
+            engine.update_replicas(self.deployment.replicas_of(id), prefillers, may_get_more)
         kept = {newest_id, *self.deployment.replicas.values()}
         self._versions = {id: each for id, each in self._versions.items() if id in kept}
         self.engines = {id: each for id, each in self.engines.items() if id in kept}
@@ -186,12 +192,18 @@ class DeployedModel:
 
     def _add_version(self, id: str, model: Model) -> ModelVersion:
         """A version that is loaded again, as for a new template, keeps its links to the engines."""
-        engine = self.engines.get(id) or RemoteEngine(self.deployment, model.config)
-        engine.config = model.config
+        engine = self.engines.get(id) or self._new_engine(model.config)
+        engine.reconfigure(model.config)
         version = ModelVersion(id, model, engine)
         self.engines = self.engines | {id: engine}
         self._versions = self._versions | {id: version}
         return version
+
+    def _new_engine(self, config: ModelConfig) -> RemoteEngine:
+        if config.prefill and not self.prefill:
+            address = self.deployment.address._replace(name=prefill_name(config.name))
+            self.prefill = EngineDeployment(address, self._socket, self._status, self._refresh)
+        return RemoteEngine(self.deployment, self.prefill if config.prefill else None, config)
 
     def _note_load_failure(self, failure: str | None) -> None:
         if failure and failure != self._load_failure:

@@ -25,6 +25,10 @@ def deployment_name(model: str) -> str:
     return f"engine-{_plain(model)}"
 
 
+def prefill_name(model: str) -> str:
+    return f"prefill-{_plain(model)}"
+
+
 def _plain(model: str) -> str:
     """Serve puts names into the names of files."""
     plain = re.sub(r"[^\w.-]", "-", model, flags=re.ASCII)[-64:]

@@ -9,8 +9,8 @@ Ray takes a second to import, so each function imports what it needs itself.
 import asyncio
 import logging
 import sys
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Mapping
+from functools import partial, partialmethod
 from logging.handlers import MemoryHandler
 from typing import Any, NamedTuple
 
@@ -125,6 +125,34 @@ def _follow(
     )
     stop: Callable[[], None] = client.stop
     return stop
+
+
+_worth_of_replicas: dict[Any, Mapping[Any, float]] = {}  # By Serve's ids of both.
+
+
+def stop_lowest_first(deployment_id: Any, worth_by_replica: Mapping[Any, float]) -> None:
+    """Have Serve scale this deployment down by its replicas of the least worth.
+
+    Serve has no setting for that. This works only in its controller, where policies run.
+    """
+    from ray.serve._private.deployment_scheduler import DefaultDeploymentScheduler as Scheduler
+
+    if not _worth_of_replicas:
+        Scheduler._get_replicas_to_stop = partialmethod(_lowest, Scheduler._get_replicas_to_stop)
+    _worth_of_replicas[deployment_id] = worth_by_replica
+
+
+def _lowest(
+    scheduler: Any, choose: Any, deployment_id: Any, max_num_to_stop: int, *more: Any, **named: Any
+) -> Any:
+    """One that is still starting has no worth, and goes first. Among equals, Serve chooses."""
+    serves_choice = choose(scheduler, deployment_id, max_num_to_stop, *more, **named)
+    worth = _worth_of_replicas.get(deployment_id)
+    if not worth:
+        return serves_choice
+    every_replica = choose(scheduler, deployment_id, sys.maxsize, *more, **named)
+    ranked = sorted(every_replica, key=lambda id: (worth.get(id, -1), id not in serves_choice))
+    return set(ranked[:max_num_to_stop])
 
 
 class IngressBuiltAtStart:

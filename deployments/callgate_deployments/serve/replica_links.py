@@ -5,6 +5,7 @@ import logging
 import time
 from functools import partial
 from types import SimpleNamespace
+from typing import Any
 
 from msgspec.structs import asdict
 
@@ -17,6 +18,7 @@ from callgate_router.core.errors import no_replica
 logger = logging.getLogger(__name__)
 
 _CHECK_EVERY_S = 1
+_ANSWER_TIMEOUT_S = 5
 # The first call to a replica may come before the handle has heard of it, so it is soon repeated.
 _FIRST_PAUSES_S = (0.05, 0.1, 0.2, 0.4)
 _RESPONSIVE_WITHIN_S = 4
@@ -49,9 +51,35 @@ class ReplicaLinks:
         return len(self.open) + len(self._new)
 
     def responsive(self) -> dict[str, EngineLink]:
-        """The open links whose replicas have been heard from lately."""
+        """The open links whose replicas have been heard from lately, and have not just failed."""
         since = time.monotonic() - _RESPONSIVE_WITHIN_S
-        return {name: link for name, link in self.open.items() if link.last_heard > since}
+        return {
+            name: link
+            for name, link in self.open.items()
+            if link.failed_at < since < link.last_heard
+        }
+
+    def usable(self) -> dict[str, EngineLink]:
+        """The links to choose from. One that is not responsive is the last resort."""
+        return self.responsive() or self.open
+
+    def ask_for_replica(self) -> None:
+        if not self._deployment.replicas:
+            self._deployment.backlog.ask_for_replica()
+
+    async def ask_replicas(self, method: str) -> list[Any]:
+        """Call a method of every replica that is not silent, and give the answers that come."""
+
+        async def ask(name: str) -> Any:
+            call = self._deployment.handle.options(method_name=method).remote(name)
+            async with asyncio.timeout(_ANSWER_TIMEOUT_S):
+                return await result_or_none(call)
+
+        silent = self.open.keys() - self.responsive().keys()
+        answers = await asyncio.gather(
+            *map(ask, sorted(self.listed - silent)), return_exceptions=True
+        )
+        return [answer for answer in answers if answer and not isinstance(answer, BaseException)]
 
     async def wait_until_open(self) -> None:
         """Return when there is at least one open link. Raise `NoReplica` if none will come."""

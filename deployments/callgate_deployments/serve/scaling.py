@@ -5,24 +5,30 @@ The chart gives a model's options to Serve itself, so `_serve.tpl` repeats `engi
 
 from typing import Any
 
-from callgate_router.config.replicas import Replicas
+from callgate_router.config.replicas import EngineReplicas, Replicas
 from callgate_router.config.router import RouterConfig
-from callgate_router.config.schema import ModelConfig
 
 SURGE_PERCENT = 25  # The default where there is room. Serve rounds it up to a whole replica.
 _REQUESTS_PER_ROUTER = 512  # The default target of the routers' autoscaling.
 _LOOK_BACK_S = 12  # Autoscaling goes by the mean load over this time.
 _POLICY = "callgate_deployments.serve.autoscaling:wanted_replicas"
+_ENGINE_POLICY = "callgate_deployments.serve.autoscaling:EnginePolicy"
+_TOKEN_TARGETS = EngineReplicas.model_fields.keys() - Replicas.model_fields.keys()
 
 
-def engine_scaling(model: ModelConfig, drain_timeout_s: float) -> dict[str, Any]:
+def engine_scaling(replicas: EngineReplicas, slots: int, drain_timeout_s: float) -> dict[str, Any]:
     """Even a fixed number is given as a range, so that any change to it leaves replicas alone."""
-    return _options(
-        model.replicas,
+    options = _options(
+        replicas,
         drain_timeout_s=drain_timeout_s,
-        default_target=model.expected_slots,
+        default_target=slots,
         default_surge_percent=0,  # There may be no spare GPU for an extra replica.
     )
+    options["autoscaling_config"]["policy"] = {
+        "policy_function": _ENGINE_POLICY,
+        "policy_kwargs": replicas.model_dump(include=_TOKEN_TARGETS, exclude_defaults=True),
+    }
+    return options
 
 
 def router_scaling(router: RouterConfig, drain_timeout_s: float) -> dict[str, Any]:

@@ -9,7 +9,7 @@ groups:
       - alert: CallgateModelHasNoEngine
         expr: |
           sum by (job, model) (callgate_open_requests{job="JOB"}) > 0
-          unless sum by (job, model) (callgate_engine_replicas{job="JOB"})
+          unless sum by (job, model) (callgate_engine_replicas{job="JOB", role=""})
         for: 15m
         labels: {severity: critical}
         annotations: {summary: "Requests wait for {{ $labels.model }}, which has no replica."}

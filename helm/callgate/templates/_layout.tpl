@@ -21,7 +21,7 @@
 {{- range $given, $value := .engine_args -}}
   {{- $key := include "callgate.key" $given -}}
   {{- $refusal := get $refused $key -}}
-  {{- if regexMatch "^((tensor|pipeline|data)_parallel_size|gpus_per_worker|accelerator_type)$" $key -}}
+  {{- if regexMatch "^((tensor|pipeline|data)_parallel_size|gpus_per_worker|accelerator_type|host_cache_gb|prefill)$" $key -}}
     {{- fail (printf "%s: %s decides its place, so make it a key of the model and not of engine_args" $model $given) -}}
   {{- else if and (eq $key "distributed_executor_backend") (gt $ranks 1) (ne (toString $value) "mp") -}}
     {{- fail (printf "%s: with data_parallel_size a replica runs in one pod, so %s is mp" $model $given) -}}
@@ -66,13 +66,18 @@
 {{- end -}}
 {{- end -}}
 
-{{/* What one replica of a model needs, as JSON. */}}
+{{/* What one replica of a model needs, as JSON. Its `min` and `max` count the replicas of `prefill` too. */}}
 {{- define "callgate.need" -}}
 {{- $workers := int (include "callgate.workers" .) -}}
 {{- $onGpu := or (eq (.engine | default "vllm") "vllm") (not (empty .accelerator_type)) -}}
 {{- $gpus := mulf $workers (dig "gpus_per_worker" (ternary 1 0 $onGpu) .) -}}
 {{- $cpus := mulf (.cpus | default 0.5) (ternary $workers 1 (eq $gpus 0.0)) -}}
-{{- include "callgate.range" .replicas | fromJson | merge (dict "gpus" $gpus "cpus" $cpus) | toJson -}}
+{{- $range := include "callgate.range" .replicas | fromJson -}}
+{{- if kindIs "map" .prefill -}}
+  {{- $more := include "callgate.range" .prefill.replicas | fromJson -}}
+  {{- $range = dict "min" (addf $range.min $more.min) "max" (addf $range.max $more.max) -}}
+{{- end -}}
+{{- merge (dict "gpus" $gpus "cpus" $cpus) $range | toJson -}}
 {{- end -}}
 
 {{/* Takes the root and a group, and gives the group with its defaults, as JSON. */}}
@@ -87,6 +92,7 @@
 {{- $gpus := int (dig "gpusPerPod" (min 8 (ceil $largest)) $group) -}}
 {{- $units := max $gpus 1 -}}
 {{- $defaults := dict "minPods" 0 "maxPods" 8 "cpus" (mul 4 $units) "memoryGi" (ternary 16 (mul 32 $units) (eq $gpus 0)) -}}
+{{- $_ := set $group "givenSizes" (pick $group "memoryGi" "sharedMemoryGi") -}}
 {{- $group = merge $group $defaults (dict "gpusPerPod" $gpus "gpuResource" "nvidia.com/gpu" "sharedMemoryGi" (add 1 (mul 4 $gpus))) -}}
 {{- if gt (int $group.minPods) (int $group.maxPods) -}}
   {{- fail (printf "the group %s has more minPods than maxPods" $group.name) -}}
@@ -126,7 +132,7 @@ those that are in a later group only because an earlier one is full. */}}
 {{- range .Values.engineGroups -}}
   {{- if has .name $groupNames }}{{ fail (printf "the group name %s is taken" .name) }}{{ end -}}
   {{- $groupNames = append $groupNames .name -}}
-  {{- $groups = append $groups (merge (include "callgate.group" (list $ .) | fromJson) (dict "used" 0.0 "most" 0.0 "surging" 0.0)) -}}
+  {{- $groups = append $groups (merge (include "callgate.group" (list $ .) | fromJson) (dict "used" 0.0 "most" 0.0 "surging" 0.0 "hostCacheGi" 0.0)) -}}
 {{- end -}}
 {{- $models := list -}}
 {{- $names := list -}}
@@ -154,6 +160,8 @@ those that are in a later group only because an earlier one is full. */}}
       {{- $surge := divf (mulf $need.max $percent) 100 | ceil -}}
       {{- $_ = set $group "most" (addf $group.most (mulf $pods $need.max)) -}}
       {{- $_ = set $group "surging" (addf $group.surging (mulf $pods (addf $need.max $surge))) -}}
+      {{- /* A pod may fill up with replicas of the model whose host tier is the largest. */ -}}
+      {{- $_ = set $group "hostCacheGi" (maxf $group.hostCacheGi (divf ($model.host_cache_gb | default 0) $pods)) -}}
       {{- $_ = set $model "node_resource" (printf "callgate-%s" $group.name) -}}
       {{- $_ = set $model "single_node" (le $pods 1.0) -}}
       {{- $_ = set $model "engine" ($model.engine | default "vllm") -}}
@@ -178,12 +186,27 @@ those that are in a later group only because an earlier one is full. */}}
   {{- $models = append $models $model -}}
   {{- if $isPushedOn }}{{ $pushedOn = append $pushedOn ($model.name | default $model.model) }}{{ end -}}
 {{- end -}}
+{{- range $groups }}{{ include "callgate.makeRoomForHostCache" . }}{{ end -}}
 {{- $withRoom := list -}}
 {{- range $placements -}}
   {{- if le (addf .group.used .pods) (addf .group.maxPods 0.001) }}{{ $withRoom = append $withRoom .name }}{{ end -}}
 {{- end -}}
 {{- $names = concat $names (include "callgate.routeNames" (list .Values.routes $names) | fromJsonArray) -}}
 {{- dict "models" $models "groups" $groups "names" $names "withRoom" $withRoom "pushedOn" $pushedOn | toJson -}}
+{{- end -}}
+
+{{/* Takes a group, and adds its host tiers to the sizes that the values leave open. vLLM keeps a tier in /dev/shm,
+which counts towards the pod's memory too. */}}
+{{- define "callgate.makeRoomForHostCache" -}}
+{{- $group := . -}}
+{{- $tiersGi := ceil (round .hostCacheGi 3) -}}
+{{- range $key := list "memoryGi" "sharedMemoryGi" -}}
+  {{- if not (hasKey $group.givenSizes $key) -}}
+    {{- $_ := set $group $key (addf (get $group $key) $tiersGi) -}}
+  {{- else if le (get $group $key) $tiersGi -}}
+    {{- fail (printf "the group %s needs a %s above the %v GiB of host_cache_gb that one of its pods may hold" $group.name $key $tiersGi) -}}
+  {{- end -}}
+{{- end -}}
 {{- end -}}
 
 {{/* Takes a model, and adds the engine_args for adapters. Its engines are not told the list, which may then change

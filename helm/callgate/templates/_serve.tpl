@@ -39,20 +39,30 @@ may change without a restart is under `deployments` instead. */}}
   {{- end -}}
 {{- end -}}
 {{- if not $forEngines.engine_args }}{{ $_ := unset $forEngines "engine_args" }}{{ end -}}
+{{- $hasPrefill := kindIs "map" $model.prefill -}}
+{{- if $hasPrefill }}{{ $_ := set $forEngines "prefill" dict }}{{ end -}}
 {{- $args := merge (dict "models" (list $forEngines)) (index . 2) -}}
 {{- $plain := include "callgate.plainName" $name -}}
-{{- $engines := include "callgate.scaling" (list $model (has $name (index . 1).withRoom)) | fromJson -}}
-{{- $_ := set $engines "name" (print "engine-" $plain) -}}
-{{- dict "name" (print "model-" $plain) "import_path" "callgate:build_model" "route_prefix" nil "args" $args "deployments" (list $engines) | toJson -}}
+{{- $replicasByKind := dict "engine" $model.replicas -}}
+{{- if $hasPrefill }}{{ $_ := set $replicasByKind "prefill" $model.prefill.replicas }}{{ end -}}
+{{- $hasRoom := has $name (index . 1).withRoom -}}
+{{- $deployments := list -}}
+{{- range $kind, $replicas := $replicasByKind -}}
+  {{- $options := include "callgate.scaling" (list $model $replicas $hasRoom) | fromJson -}}
+  {{- $deployments = append $deployments (set $options "name" (print $kind "-" $plain)) -}}
+{{- end -}}
+{{- dict "name" (print "model-" $plain) "import_path" "callgate:build_model" "route_prefix" nil "args" $args "deployments" $deployments | toJson -}}
 {{- end -}}
 
-{{/* Takes a model, and whether its group has room for one more replica. Gives the options of scaling.py, as JSON. */}}
+{{/* Takes a model, its `replicas` or those of its `prefill`, and whether its group has room for one more. Gives the
+options of scaling.py, as JSON. */}}
 {{- define "callgate.scaling" -}}
 {{- $model := first . -}}
-{{- $range := include "callgate.range" $model.replicas | fromJson -}}
+{{- $replicas := index . 1 -}}
+{{- $range := include "callgate.range" $replicas | fromJson -}}
 {{- $given := dict -}}
-{{- if kindIs "map" $model.replicas -}}
-  {{- range $key, $value := $model.replicas }}{{ if not (kindIs "invalid" $value) }}{{ $_ := set $given $key $value }}{{ end }}{{ end -}}
+{{- if kindIs "map" $replicas -}}
+  {{- range $key, $value := $replicas }}{{ if not (kindIs "invalid" $value) }}{{ $_ := set $given $key $value }}{{ end }}{{ end -}}
 {{- end -}}
 {{- $limits := list $model.max_running_requests -}}
 {{- range $key, $value := $model.engine_args -}}
@@ -61,7 +71,8 @@ may change without a restart is under `deployments` instead. */}}
 {{- $limits = compact $limits | default (list 256) -}}
 {{- $slots := mul (min (first $limits) (last $limits)) ($model.data_parallel_size | default 1) -}}
 {{- $autoscaling := dict "min_replicas" $range.min "max_replicas" $range.max "target_ongoing_requests" (dig "target_requests" $slots $given) -}}
-{{- $_ := set $autoscaling "policy" (dict "policy_function" "callgate_deployments.serve.autoscaling:wanted_replicas") -}}
+{{- $targets := pick $given "target_queued_tokens" "target_first_token_s" "target_cache_fill" -}}
+{{- $_ := set $autoscaling "policy" (dict "policy_function" "callgate_deployments.serve.autoscaling:EnginePolicy" "policy_kwargs" $targets) -}}
 {{- $_ = set $autoscaling "look_back_period_s" 12 -}}
 {{- $_ = set $autoscaling "upscale_delay_s" (dig "upscale_delay_s" 5 $given) -}}
 {{- $_ = set $autoscaling "downscale_delay_s" (dig "downscale_delay_s" 300 $given) -}}

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, get_args
 from prometheus_client import CollectorRegistry, Counter, Gauge, Metric, disable_created_metrics
 
 from callgate_router.accounting.histogram import DurationHistogram
+from callgate_router.core.cache_miss import MissReason
 from callgate_router.core.errors import RequestError
 from callgate_router.core.events import CallOutcome
 from callgate_router.core.usage_record import RequestOutcome
@@ -52,6 +53,12 @@ class Metrics:
         )
         self.prompt_tokens = self._add_counter("prompt_tokens", "Prompt tokens, cached or not.")
         self.cached_tokens = self._add_counter("cached_tokens", "Prompt tokens found in a cache.")
+        self.cache_misses = self._add_counter(
+            "cache_misses", "Turns that did not find the turn before in a cache.", "reason"
+        )
+        self.cache_missed_tokens = self._add_counter(
+            "cache_missed_tokens", "Tokens that were computed again for those.", "reason"
+        )
         self.output_tokens = self._add_counter("output_tokens", "Generated tokens.")
         self.images = self._add_counter("images", "Images in prompts, new or seen before.")
         self.pooled_inputs = self._add_counter("pooled_inputs", "Inputs embedded or scored.")
@@ -123,6 +130,13 @@ class RequestSeries:
         self.fallbacks = {
             reason: metrics.fallbacks.labels(*labels, reason)
             for reason in (get_args(FallbackReason) if labels.route else ())
+        }
+        self.cache_misses = {
+            reason: metrics.cache_misses.labels(*labels, reason) for reason in get_args(MissReason)
+        }
+        self.cache_missed_tokens = {
+            reason: metrics.cache_missed_tokens.labels(*labels, reason)
+            for reason in get_args(MissReason)
         }
         self.open_requests = metrics.open_requests.labels(*labels)
         self.prompt_tokens = metrics.prompt_tokens.labels(*labels)

@@ -14,6 +14,7 @@ from callgate_router.accounting.histogram import HistogramSeries
 from callgate_router.accounting.metrics import FallbackReason, RequestLabels
 from callgate_router.accounting.router_accounting import Accounting
 from callgate_router.config.price import Price
+from callgate_router.core.cache_miss import MissReason
 from callgate_router.core.events import FINISH_REASONS, CallOutcome, Finish, Usage
 from callgate_router.core.times import now
 from callgate_router.core.usage_record import UsageRecord
@@ -45,11 +46,14 @@ class RequestAccounting:
     def __init__(self, caller: Caller, accounting: Accounting) -> None:
         self.id = caller.batch_line.request_id if caller.batch_line else new_request_id()
         self.tenant = caller.tenant
+        self.session = caller.session
         self.model = ""  # The configured name, once the request is known to name a model.
         self.route = ""  # The route that the request named instead, if any.
         self.reply_id: str | None = None
         self.user: str | None = None
         self.capture: PendingCapture | None = None
+        self.last_replica = ""
+        self.engine_has_cache = False
         self._budget_charge = BudgetCharge(accounting.budgets, caller.tenant)
         self._reservation = QuotaReservation(accounting.quotas, caller.tenant, slot=self.id)
         self._caller = caller
@@ -61,6 +65,9 @@ class RequestAccounting:
         self._usage_so_far: Callable[[], Usage] | None = None
         self._finish_reason: str | None = None
         self._calls: list[CallOutcome] = []
+        self._cache_miss: MissReason | None = None
+        self._missed_tokens: int | None = None
+        self._changed_message: int | None = None
         # All times are those of `time.monotonic`.
         self._arrived_at = self._reported_at = time.monotonic()
         self._milestones: dict[str, float] = {}
@@ -122,12 +129,13 @@ class RequestAccounting:
         if not (self._is_closed or self._caller.batch_line):  # A line that is lost runs again.
             self._accounting.records.open_requests.add(self)
 
-    def started_on(self, replica: str) -> None:
+    def started_on(self, replica: str, has_cache: bool) -> None:
         """Record that an engine replica has started to generate one of the choices."""
         if not self.has_started:
             self._mark_milestone(_ENGINE_STARTED, self.series.queue_wait)
         if replica not in self._replicas:
             self._replicas.append(replica)
+        self.last_replica, self.engine_has_cache = replica, has_cache
 
     def step(self, choice: int, tokens: int) -> None:
         """Time one engine step of a choice, and charge its tokens. This runs for every token."""
@@ -146,6 +154,11 @@ class RequestAccounting:
         self._calls += calls[: _MAX_RECORDED_CALLS - len(self._calls)]
         for outcome in calls:
             self.series.tool_calls[outcome].inc()
+
+    def missed_cache(self, reason: MissReason, tokens: int, message: int | None) -> None:
+        self._cache_miss, self._missed_tokens, self._changed_message = reason, tokens, message
+        self.series.cache_misses[reason].inc()
+        self.series.cache_missed_tokens[reason].inc(tokens)
 
     async def report(self) -> UsageRecord | None:
         """Return a record of the open request so far, if one is due.
@@ -233,6 +246,9 @@ class RequestAccounting:
             finish_reason=self._finish_reason,
             error_code=ending.error_code,
             calls=self._calls,
+            cache_miss=self._cache_miss,
+            missed_tokens=self._missed_tokens,
+            changed_message=self._changed_message,
         )
 
     def _update_metrics(self, ending: Ending, usage: Usage) -> None:

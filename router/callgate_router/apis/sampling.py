@@ -8,7 +8,9 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from callgate_router.core.errors import unsupported
+from callgate_router.core.request import MAX_SESSION_LENGTH
 
+ReplyId = Annotated[str, Meta(max_length=256)]
 TokenCount = Annotated[int, Meta(ge=1, lt=2**31)]
 Salt = Annotated[str, Meta(min_length=1, max_length=128)]
 StopString = Annotated[str, Meta(max_length=1024)]
@@ -34,6 +36,9 @@ class SamplingFields(Struct, kw_only=True):
     # These only label the usage record, so a value that is not text is ignored, and not refused.
     user: Any = None
     safety_identifier: Any = None
+    # These are only hints for routing, so the same holds.
+    prompt_cache_key: Any = None
+    session_id: Any = None
 
     min_tokens: Annotated[int, Meta(ge=0)] | None = None
     temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
@@ -51,6 +56,11 @@ class SamplingFields(Struct, kw_only=True):
     @property
     def user_name(self) -> str | None:
         return first_text(self.user, self.safety_identifier)
+
+    @property
+    def session(self) -> str | None:
+        session = first_text(self.session_id, self.prompt_cache_key)
+        return session and session[:MAX_SESSION_LENGTH]
 
     def refuse_if_set(self, *fields: str) -> None:
         """Raise for the first of these unsupported fields that is set. Empty or false is unset."""

@@ -21,7 +21,7 @@ from callgate_router.config.adapters import AdapterConfig
 from callgate_router.config.engine_args import lift_model_keys, parse_max_model_len
 from callgate_router.config.files import FileOrText, TemplateFile
 from callgate_router.config.price import Price
-from callgate_router.config.replicas import ReplicaCount, Replicas
+from callgate_router.config.replicas import EngineReplicaCount, EngineReplicas, Prefill
 from callgate_router.config.section import Name, Names, Section, normalize_keys, one_or_many
 from callgate_router.config.vllm_flags import filter_engine_args
 
@@ -32,11 +32,13 @@ TokenizerMode = Literal[
 ]  # fmt: skip
 DEFAULT_RUNNING_REQUESTS = 256  # Used where neither the configuration nor vLLM gives a number.
 
-# A change to these keys restarts no engine. Any other key is part of the model's version.
+# A change to these keys restarts no engine. Any other key is part of the model's version, and
+# so is whether there is a `prefill` at all.
 ROUTER_KEYS = (
     "aliases", "chat_template", "default_chat_template_kwargs", "allow_control_tokens",
     "prompt_cache_mb", "tool_parser_plugin", "tool_call_parser", "reasoning_parser", "strict_tools",
     "lower_max_tokens", "max_retries", "replicas", "allowed_media_domains", "adapters", "price",
+    "routing", "prefill",
 )  # fmt: skip
 
 
@@ -96,11 +98,21 @@ class ModelConfig(Section):
     engine_args: dict[str, Any] = Field(default_factory=dict)
     env_vars: dict[_EnvName, _EnvValue] = Field(default_factory=dict)
     adapter_dir: str | None = None  # Where replicas keep their copies. None: a temporary folder.
+    host_cache_gb: float = Field(
+        default=0, ge=0
+    )  # GiB of each replica's host memory, for its cache.
     replay: FileOrText | None = None  # The script that the replay engine plays.
     replay_step_ms: float = Field(default=20, ge=0)
+    replay_cache_tokens: int = Field(default=0, ge=0)
+    replay_host_cache_tokens: int = Field(default=0, ge=0)
+    replay_prefill_tokens_per_s: float | None = Field(default=None, gt=0)  # None: it takes no time.
 
     # Scaling, queueing and recovery.
-    replicas: ReplicaCount = Replicas()
+    replicas: EngineReplicaCount = EngineReplicas()
+    prefill: Prefill | None = None
+    routing: Literal["cost", "hash"] = "cost"
+    # How long a new session may wait while live ones fill a replica's cache. With 0, none waits.
+    max_session_hold_s: float = Field(default=120, ge=0)
     # For each data-parallel rank. None leaves the number to the engine.
     max_running_requests: int | None = Field(default=None, ge=1)
     max_waiting_requests: int = Field(default=4096, ge=0)  # For each tenant on each replica.
@@ -134,6 +146,7 @@ class ModelConfig(Section):
         """A hash of all that an engine fixes when it starts, such as the weights."""
         keys = self.model_dump(mode="json", exclude=set(ROUTER_KEYS))
         keys["engine_args"] = normalize_keys(keys["engine_args"])
+        keys["prefill"] = bool(self.prefill)
         return hashlib.sha256(json.dumps(keys, sort_keys=True).encode()).hexdigest()[:8]
 
     @property
@@ -157,6 +170,11 @@ class ModelConfig(Section):
         For vLLM without `max_running_requests` this is only an estimate, as vLLM goes by the GPU.
         """
         return (self.max_running_requests or DEFAULT_RUNNING_REQUESTS) * self.data_parallel_size
+
+    @property
+    def min_replicas(self) -> int:
+        """How many replicas always run, with those of `prefill`."""
+        return self.replicas.min + (self.prefill.replicas.min if self.prefill else 0)
 
     @property
     def hub_token(self) -> str | bool | None:
@@ -217,6 +235,14 @@ class ModelConfig(Section):
             raise ValueError(
                 "the replay engine and a replay file go together: give both or neither"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _check_host_tier_has_a_cache(self) -> Self:
+        if self.host_cache_gb and self.engine_args.get("enable_prefix_caching") is False:
+            raise ValueError("host_cache_gb is of no use while enable_prefix_caching is false")
+        if self.replay_host_cache_tokens and not self.replay_cache_tokens:
+            raise ValueError("replay_host_cache_tokens needs replay_cache_tokens")
         return self
 
     @model_validator(mode="after")

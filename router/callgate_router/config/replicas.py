@@ -1,4 +1,4 @@
-"""The `replicas` key, which each model and the router have."""
+"""The `replicas` key, which each model and the router have, and a model's `prefill`."""
 
 from typing import Annotated, Any, Self
 
@@ -30,6 +30,16 @@ class Replicas(Section):
         return self
 
 
+class EngineReplicas(Replicas):
+    """A model's replicas follow tokens as well. The target that asks for the most of them wins."""
+
+    # The prompt tokens that a replica has still to compute.
+    target_queued_tokens: int = Field(default=32_768, ge=1)
+    target_first_token_s: float | None = Field(default=None, gt=0)  # It replaces the one above.
+    # The share of a replica's cache that is needed by sessions which keep coming back.
+    target_cache_fill: float = Field(default=0.6, gt=0)
+
+
 def _number_as_range(value: object) -> object:
     return {"min": value, "max": value} if isinstance(value, int | str) else value
 
@@ -40,3 +50,15 @@ ReplicaCount = Annotated[
     Replicas, BeforeValidator(_number_as_range, json_schema_input_type=_FixedCount | Replicas)
 ]
 """`Replicas`, or a plain number, which stands for exactly that many."""
+
+EngineReplicaCount = Annotated[
+    EngineReplicas,
+    BeforeValidator(_number_as_range, json_schema_input_type=_FixedCount | EngineReplicas),
+]
+
+
+class Prefill(Section):
+    """A model's replicas that only read prompts, and hand them to the others."""
+
+    replicas: EngineReplicaCount = EngineReplicas()
+    min_tokens: int = Field(default=1024, ge=1)  # A prompt goes there if so many are not cached.

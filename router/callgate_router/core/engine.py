@@ -13,6 +13,9 @@ from callgate_router.core.errors import RequestError
 from callgate_router.core.ids import Ids
 from callgate_router.core.images import ImageQuery, ImageTokens, PlacedImage
 
+Prefix = bytes
+"""A hash of a prompt's beginning. See `routing.prefixes`."""
+
 
 class Grammar(Struct, frozen=True):
     """What the engine must hold a generation to. It has passed `Engine.try_grammar`."""
@@ -85,6 +88,11 @@ class Generation(Struct, frozen=True, omit_defaults=True):
     priority: int = 0  # Among its tenant's waiting generations, the lowest starts first.
     # Whether it is a batch's. If so, it has a slot only while no other generation wants one.
     in_background: bool = False
+    prefixes: tuple[Prefix, ...] = ()
+    session: bytes = b""  # A hash of the client's own id for its session, if it gave one.
+    # If the replica has more queued, the router chose it on old news, and it raises `Declined`.
+    max_queued_tokens: int | None = None
+    transfer: bytes = b""  # From `Prefilled`, if another replica has read the prompt.
 
 
 class Logprob(Struct, frozen=True, array_like=True):
@@ -102,6 +110,7 @@ class Started(Struct, frozen=True, array_like=True, tag="started"):
     """The generation has left the queue, and the engine is reading its prompt."""
 
     replica: str
+    has_cache: bool = True  # Whether the engine keeps prompts at all.
 
 
 class CacheHit(Struct, frozen=True, array_like=True, tag="cache_hit"):
@@ -131,7 +140,13 @@ class Pooled(Struct, frozen=True, array_like=True, tag="pooled"):
     vector: bytes  # Little-endian float32.
 
 
-Output = CacheHit | Tokens | Finished | Pooled
+class Prefilled(Struct, frozen=True, array_like=True, tag="prefilled"):
+    """The end of a generation on a replica that only reads prompts. It never reaches a reply."""
+
+    transfer: bytes  # Where another replica can fetch the prompt's blocks, in the engine's terms.
+
+
+Output = CacheHit | Tokens | Finished | Pooled | Prefilled
 """What a model gives for a generation that is running."""
 
 Update = Admitted | Started | Output

@@ -44,6 +44,10 @@ class NoReplica(RequestError):
     """The model's version has no replica, and the request does not wait for one."""
 
 
+class Declined(RequestError):
+    """The router chose this replica on old news, and should choose again."""
+
+
 class Preempted(RequestError):
     """A batch's generation had to give its slot to an interactive request. It may go on later."""
 

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from callgate_parsers.core.events import CallStart, Event
+from callgate_router.core.cache_miss import Comparison
 
 CallOutcome = Literal[
     "valid", "repaired", "against_schema", "unknown_tool", "malformed", "truncated"
@@ -67,3 +68,4 @@ class Usage(Struct, frozen=True):
     cached_tokens: int  # Part of the prompt.
     output_tokens: int
     reasoning_tokens: int = 0  # Part of the output.
+    comparison: Comparison | None = None  # With the request's `compare_with`, if that was found.

@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+MAX_SESSION_LENGTH = 1024  # The rest of a longer id is ignored.
+
 ToolChoice = Literal["none", "auto", "required"]
 Task = Literal["generate", "embed", "score"]
 """What a model does. One that embeds or scores reads a prompt, and pools it into a vector."""
@@ -130,6 +132,9 @@ class Request(Struct, frozen=True):
     pooling: PoolingOptions | None = None
     priority: int = 0
     user: str | None = None  # The client's name for the person behind the request.
+    session: str | None = None  # The client's id for requests that should share a cache.
+    may_be_compared: bool = False  # Whether a later request may name its reply in the next field.
+    compare_with: str | None = None  # The id of a reply, to say why the cache missed its prompt.
 
     @property
     def task(self) -> Task:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from callgate_router.core.cache_miss import MissReason
 from callgate_router.core.events import CallOutcome
 
 RequestOutcome = Literal["ok", "cancelled", "refused", "failed"]
@@ -44,3 +45,6 @@ class UsageRecord(Struct, frozen=True, kw_only=True, tag_field="type", tag="usag
     finish_reason: str | None = None
     error_code: str | None = None
     calls: list[CallOutcome] = []
+    cache_miss: MissReason | None = None  # Why the turn before this one was not in the cache.
+    missed_tokens: int | None = None
+    changed_message: int | None = None

@@ -18,6 +18,10 @@ from callgate_router.service.router import Router
 from callgate_router.tenants.caller import Caller
 
 _LOGGABLE_REQUEST_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
+# Claude Code's, OpenCode's, Codex's two, and the one that Ray and vLLM read.
+_SESSION_HEADERS = frozenset(
+    {"x-claude-code-session-id", "x-session-affinity", "session-id", "session_id", "x-session-id"}
+)
 
 
 class TenantMiddleware:
@@ -63,7 +67,15 @@ class TenantMiddleware:
         tenant = scope["tenant"] = key.tenant
         scope["key_name"] = key.name
         if tenant and scope["method"] == "POST" and scope["path"] in ENDPOINTS:
-            caller = Caller(tenant, key.name, x_request_id.get(), headers.get("traceparent"))
+            caller = Caller(
+                tenant=tenant,
+                key_name=key.name,
+                x_request_id=x_request_id.get(),
+                traceparent=headers.get("traceparent"),
+                session=next(
+                    (value for name, value in headers.items() if name in _SESSION_HEADERS), None
+                ),
+            )
             scope["accounting"] = self._router.begin_request(caller)
 
     async def _call_for_tenant(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -27,7 +27,8 @@ from callgate_router.replies.calls import CallTracker
 from callgate_router.replies.choice import Choice
 from callgate_router.replies.detokenizer import Detokenizer
 from callgate_router.replies.stop_strings import StopStrings
-from callgate_router.routing.affinity import affinity
+from callgate_router.routing.affinity import affinity, session_key
+from callgate_router.routing.prefixes import prefixes_of
 from callgate_router.tenants.tenant import Tenant
 
 _PROMPT_TAIL_TOKENS = 64  # Enough for a parser to see whether the prompt has opened reasoning.
@@ -106,6 +107,8 @@ class ChoiceBuilder:
             adapter=self._adapter,
             priority=request.priority,
             in_background=tenant.in_background,
+            prefixes=prefixes_of(ids, salt, self._adapter, encoded.images),
+            session=session_key(request.session, salt),
         )
 
     def _encode(self, prompt: Prompt, salt: str | None, param: str) -> EncodedPrompt:

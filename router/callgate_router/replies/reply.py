@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from typing import Self
 
+from msgspec.structs import replace
+
 from callgate_router.accounting.endings import FINISHED, ending_of
 from callgate_router.accounting.request_accounting import RequestAccounting
 from callgate_router.core.errors import RequestError, too_large
@@ -12,6 +14,7 @@ from callgate_router.core.events import ReplyEvent, Usage
 from callgate_router.core.request import Request
 from callgate_router.models.served_model import ModelVersion
 from callgate_router.replies.attempt import Attempt, Listener
+from callgate_router.replies.cache_diagnosis import CacheDiagnosis
 from callgate_router.replies.candidates import Candidates
 from callgate_router.replies.capturing import capture_of
 from callgate_router.replies.choice import Choice
@@ -32,11 +35,13 @@ class Reply:
         request: Request,
         candidates: Candidates,
         build_choices: Callable[[ModelVersion], Awaitable[list[Choice]]],
+        diagnosis: CacheDiagnosis,
         accounting: RequestAccounting,
     ) -> None:
         self.accounting = accounting
         self._candidates = candidates
         self._build_choices = build_choices
+        self._diagnosis = diagnosis
         self._request = request
         self._attempt: Attempt | None = None
 
@@ -61,6 +66,8 @@ class Reply:
             await attempt.record_choices(may_wait=not isinstance(error, asyncio.CancelledError))
             if self.accounting.tenant.capture and attempt.choices:
                 self.accounting.capture = capture_of(self._request, attempt)
+            if attempt.generations and attempt.generations[0].tokens:
+                await self._diagnosis.conclude(attempt.choices[0].cached_tokens)
         finally:
             await self.accounting.close(ending, attempt.usage)
 
@@ -70,7 +77,7 @@ class Reply:
 
     @property
     def usage(self) -> Usage:
-        return self._admitted.usage
+        return replace(self._admitted.usage, comparison=self._diagnosis.comparison)
 
     async def follow(self, listener: Listener) -> None:
         """Give every event to the listener. The client sees them, so the model is now settled."""

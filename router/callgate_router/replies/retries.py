@@ -81,7 +81,7 @@ class RetriedGeneration:
                 if self.tokens and generation.sampling.grammar:
                     raise  # Nobody has seen the reply, so its batch can start it over.
                 searching_since = time.monotonic()
-                generation = replace(self._remainder(), affinity=generation.affinity)
+                generation = self._remainder()
                 continue
             except EngineLost:
                 if self._is_finished:
@@ -146,13 +146,11 @@ class RetriedGeneration:
                 seed=None if sampling.seed is None else (sampling.seed + (count << 32)) % 2**63,
                 grammar=None,
             )
-        id = os.urandom(12)
         return replace(
             first,
-            id=id.hex(),
+            id=os.urandom(12).hex(),
             prompt=first.prompt + self.tokens,
             sampling=sampling,
-            affinity=id,  # A random one, since the usual one leads to the replica that was lost.
             resumed=count,
         )
 

@@ -1,4 +1,4 @@
-"""The key that sends every turn of a conversation to the replica that has its prefix cached."""
+"""The keys by which the turns of one conversation are known to belong together."""
 
 import hashlib
 from itertools import takewhile
@@ -29,3 +29,10 @@ def affinity(prompt: Prompt, ids: Ids, salt: str | None) -> bytes:
     else:
         return b""
     return hashlib.sha256(repr(salt).encode() + opening).digest()[:16]
+
+
+def session_key(session: str | None, salt: str | None) -> bytes:
+    """A hash of a client's id for its session, or nothing if it gave none."""
+    if not session:
+        return b""
+    return hashlib.sha256(repr((salt, session)).encode()).digest()[:16]

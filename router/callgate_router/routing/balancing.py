@@ -1,25 +1,50 @@
-"""Which replica gets a generation: the one that has its prefix, unless that one is overloaded."""
+"""Which replica gets a generation, by either of the two rules that `routing` can name.
 
-import hashlib
+In both, `loads` counts each replica's running and waiting requests. A replica runs `slots` requests
+at once, and holds `capacity` with those that wait.
+"""
+
 import random
 from collections.abc import Container, Mapping
+
+from xxhash import xxh3_64_intdigest
+
+from callgate_router.core.engine import Generation
+from callgate_router.routing.cost import cheapest_replicas
+from callgate_router.routing.replica_view import ReplicaView
 
 # A replica is overloaded from this many times the mean load, plus the slack.
 _OVERLOAD_RATIO = 1.25
 _OVERLOAD_SLACK = 8
 
 
-def choose_replica(
+def choose_by_cost(
+    generation: Generation,
+    views: Mapping[str, ReplicaView],
+    loads: Mapping[str, int],
+    slots: int,
+    capacity: int,
+    preferred: Container[str] = (),
+) -> str:
+    """The name of the cheapest replica that has room. Among equals, the hash decides."""
+    limit = slots if min(loads.values()) < slots else capacity
+    with_room = {name: view for name, view in views.items() if loads[name] < limit} or views
+    cheapest = cheapest_replicas(generation, with_room, loads, preferred)
+    their_loads = {name: loads[name] for name in cheapest}
+    key = generation.session or generation.affinity
+    return choose_by_hash(their_loads, key, slots, capacity, preferred)
+
+
+def choose_by_hash(
     loads: Mapping[str, int],
     affinity: bytes,
     slots: int,
     capacity: int,
     preferred: Container[str] = (),
 ) -> str:
-    """The name of the replica to use. `loads` counts each replica's running and waiting requests.
+    """The name of the replica to which the affinity leads, unless that one is overloaded.
 
-    A replica runs `slots` requests at once, and holds `capacity` with those that wait. Unless they
-    are overloaded, the `preferred` ones come first, as they have the generation's adapter loaded.
+    The `preferred` ones come first, as they have the generation's adapter loaded.
 
     This is rendezvous hashing with bounded loads. The ranking for an affinity depends only on the
     replicas' names, so all routers agree on it without talking, and a replica that comes or goes
@@ -29,16 +54,8 @@ def choose_replica(
     overload = min(capacity, _OVERLOAD_RATIO * mean_load + _OVERLOAD_SLACK)
     if min(loads.values()) < slots:
         overload = min(overload, slots)  # Waiting costs more than reading the prefix again.
-
-    def rank(name: str) -> tuple[bool, bool, object]:
-        is_overloaded = loads[name] >= overload
-        is_preferred = name in preferred and not is_overloaded
-        if affinity:
-            return (
-                is_overloaded,
-                not is_preferred,
-                hashlib.sha256(affinity + name.encode()).digest(),
-            )
-        return is_overloaded, not is_preferred, (loads[name], random.random())
-
-    return min(loads, key=rank)
+    usable = [name for name, load in loads.items() if load < overload]
+    candidates = [name for name in usable if name in preferred] or usable or list(loads)
+    if affinity:
+        return min(candidates, key=lambda name: xxh3_64_intdigest(affinity + name.encode()))
+    return min(candidates, key=lambda name: (loads[name], random.random()))

@@ -58,7 +58,10 @@ def _messages(router: Router, accounting: RequestAccounting, raw: bytes) -> Pend
     body = decode(raw, MessagesBody)
     name = body.model or router.note_name(None, accounting)
     reply = router.reply(body.to_request(), accounting)
-    return PendingResponse(router, reply, MessagesSerializer(name, bool(body.stream)))
+    serializer = MessagesSerializer(
+        name, bool(body.stream), has_diagnostics=bool(body.compare_with)
+    )
+    return PendingResponse(router, reply, serializer)
 
 
 def _stateless(translate: _Translation) -> Endpoint:

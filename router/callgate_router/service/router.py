@@ -8,19 +8,23 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from callgate_router.accounting.request_accounting import RequestAccounting, new_request_id
 from callgate_router.accounting.router_accounting import Accounting
 from callgate_router.config.access import AccessConfig
 from callgate_router.config.schema import ClusterConfig
 from callgate_router.core.background import keep_running
 from callgate_router.core.errors import RequestError, no_replica, wrong_task
-from callgate_router.core.request import Conversation, Prompt, Request
+from callgate_router.core.request import MAX_SESSION_LENGTH, Conversation, Prompt, Request
 from callgate_router.core.threads import TenantThreadPool
 from callgate_router.models.catalog import Catalog
+from callgate_router.models.constraints.grammar_cache import WantedGrammar
 from callgate_router.models.constraints.schema_sandbox import start_sandbox
 from callgate_router.models.images.prompts import EncodedPrompt
 from callgate_router.models.served_model import ModelVersion, ServedModel
 from callgate_router.models.tokenizers.windows import as_context_overflow
+from callgate_router.replies.cache_diagnosis import CacheDiagnosis, fingerprint_store
 from callgate_router.replies.candidates import Candidates
 from callgate_router.replies.choice import Choice
 from callgate_router.replies.choice_builder import ChoiceBuilder, max_encoded_tokens
@@ -71,6 +75,7 @@ class Router:
         self.accounting = Accounting(config, self.directory, self.store, self.database)
         self.response_store = ResponseStore(self.store, config.stored_responses)
         self.accounting.metrics.registry.register(CatalogMetrics(lambda: self.catalog))
+        self._fingerprints = fingerprint_store(self.store)
         self._threads = TenantThreadPool()
 
     async def ready(self) -> None:
@@ -144,6 +149,8 @@ class Router:
 
     def reply(self, request: Request, accounting: RequestAccounting) -> Reply:
         """The reply to a request. Nothing runs until `async with` enters it."""
+        if accounting.session:
+            request = replace(request, session=accounting.session[:MAX_SESSION_LENGTH])
         name = self.note_name(request.model, accounting)
         key = conversation_key(accounting.tenant.name, request.prompts[0])
 
@@ -156,10 +163,12 @@ class Router:
         for target in find_candidates()[:1]:
             accounting.model = target.names[0]
         accounting.user = request.user
+        diagnosis = CacheDiagnosis(self._fingerprints, request, key, accounting)
         return Reply(
             request=request,
             candidates=Candidates(find_candidates, key, accounting),
-            build_choices=partial(self._build_choices, request, accounting),
+            build_choices=partial(self._build_choices, request, accounting, diagnosis),
+            diagnosis=diagnosis,
             accounting=accounting,
         )
 
@@ -202,7 +211,11 @@ class Router:
             )
 
     async def _build_choices(
-        self, request: Request, accounting: RequestAccounting, version: ModelVersion
+        self,
+        request: Request,
+        accounting: RequestAccounting,
+        diagnosis: CacheDiagnosis,
+        version: ModelVersion,
     ) -> list[Choice]:
         if request.task != version.model.task:
             raise wrong_task(version.model.task)
@@ -224,7 +237,14 @@ class Router:
             adapter=version.adapter,
             with_images=with_images,
         )
-        choices, wanted = await self.in_thread(tenant, builder.build)
+
+        def build() -> tuple[list[Choice], WantedGrammar | None]:
+            choices, wanted = builder.build()
+            diagnosis.take_fingerprint(choices[0].generation, version.id)
+            return choices, wanted
+
+        choices, wanted = await self.in_thread(tenant, build)
+        await diagnosis.compare_with_named_reply()
         if with_images:
             accounting.series.images.inc(len(with_images.images))
         if wanted and not await constrain(choices, wanted, version.grammars, tenant):

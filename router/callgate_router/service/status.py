@@ -11,6 +11,8 @@ class ReplicaLoad(Struct, frozen=True):
     waiting: int
     kv_cache_usage: float
     version: str = ""  # The version of the model that it runs.
+    is_prefiller: bool = False
+    queued_tokens: int = 0
 
 
 class DeploymentStatus(Struct, frozen=True):
@@ -23,6 +25,7 @@ class DeploymentStatus(Struct, frozen=True):
     version: str | None = None  # The version that the model's configuration asks for.
     problem: str | None = None  # Why that configuration is not served.
     adapters: dict[str, str | None] = {}  # Why each cannot be loaded, or None, by its name.
+    prefill: "DeploymentStatus | None" = None
 
 
 class RouteStatus(Struct, frozen=True):

@@ -73,6 +73,9 @@ requests = Table(
     Column("error_code", _Text),
     Column("calls", JSON, nullable=False),
     Column("replicas", JSON, nullable=False),
+    Column("cache_miss", _Text),
+    Column("missed_tokens", Integer),
+    Column("changed_message", Integer),
 )
 
 # The sums of `requests`, which stay when those have expired.

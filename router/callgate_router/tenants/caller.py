@@ -22,3 +22,4 @@ class Caller:
     x_request_id: str | None = None  # The client's own, or else one that the server made up.
     traceparent: str | None = None  # The header of W3C Trace Context.
     batch_line: BatchLine | None = None  # If the request is one.
+    session: str | None = None  # An agent's id for its session, from a header.

@@ -2,13 +2,13 @@ from collections import Counter
 
 import pytest
 
-from callgate_router.routing.balancing import choose_replica
+from callgate_router.routing.balancing import choose_by_hash
 
 CONVERSATIONS = [str(number).encode() for number in range(400)]
 
 
 def homes(loads):
-    return [choose_replica(loads, conversation, 64, 70) for conversation in CONVERSATIONS]
+    return [choose_by_hash(loads, conversation, 64, 70) for conversation in CONVERSATIONS]
 
 
 def test_conversations_spread_evenly_and_keep_their_replica():
@@ -37,12 +37,12 @@ def test_only_the_conversations_of_an_overloaded_replica_move(loads):
 
 
 def test_a_prompt_with_no_affinity_goes_to_the_idlest():
-    assert choose_replica({"a": 3, "b": 1, "c": 2}, b"", 64, 70) == "b"
+    assert choose_by_hash({"a": 3, "b": 1, "c": 2}, b"", 64, 70) == "b"
 
 
 def test_a_replica_that_has_the_adapter_comes_first_until_it_is_overloaded():
     def chosen(load):
         loads = {"a": 0, "b": 0, "c": load}
-        return {choose_replica(loads, key, 64, 70, {"c"}) for key in [b"", *CONVERSATIONS]}
+        return {choose_by_hash(loads, key, 64, 70, {"c"}) for key in [b"", *CONVERSATIONS]}
 
     assert (chosen(5), chosen(64)) == ({"c"}, {"a", "b"})

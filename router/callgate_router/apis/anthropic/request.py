@@ -6,7 +6,13 @@ from msgspec import Meta, Struct
 
 from callgate_router.apis.anthropic.turns import ContentBlock, Message, to_turns
 from callgate_router.apis.body import MAX_MESSAGES, check_nesting, convert
-from callgate_router.apis.sampling import SamplingFields, StopStrings, TokenCount, first_text
+from callgate_router.apis.sampling import (
+    ReplyId,
+    SamplingFields,
+    StopStrings,
+    TokenCount,
+    first_text,
+)
 from callgate_router.apis.tools import ToolName, Tools, check_tool_choice, function_tool
 from callgate_router.core.errors import RequestError
 from callgate_router.core.request import (
@@ -66,6 +72,12 @@ class OutputConfig(Struct):
 
     effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
     format: OutputFormat | None = None
+
+
+class DiagnosticsConfig(Struct):
+    """The `diagnostics` field, which asks why the cache missed."""
+
+    previous_message_id: ReplyId | None = None
 
 
 class CountTokensBody(SamplingFields, kw_only=True):
@@ -161,6 +173,11 @@ class MessagesBody(CountTokensBody, kw_only=True):
     stop_sequences: StopStrings | None = None
     output_format: OutputFormat | None = None  # The older name of `output_config.format`.
     metadata: Any = None
+    diagnostics: DiagnosticsConfig | None = None
+
+    @property
+    def compare_with(self) -> str | None:
+        return self.diagnostics.previous_message_id if self.diagnostics else None
 
     @property
     def user_name(self) -> str | None:
@@ -181,6 +198,9 @@ class MessagesBody(CountTokensBody, kw_only=True):
             lower_max_tokens=True,
             priority=self.priority or 0,
             user=self.user_name,
+            session=self.session,
+            may_be_compared=True,
+            compare_with=self.compare_with,
         )
 
     def _constraint(self) -> OutputConstraint | None:

@@ -4,8 +4,10 @@ import os
 from itertools import groupby
 
 import msgspec
+from msgspec.structs import replace
 
 from callgate_parsers.core.events import CallArguments, CallEnd, Reasoning, Text
+from callgate_router.apis.anthropic.diagnostics import diagnostics
 from callgate_router.apis.anthropic.errors import error_payload
 from callgate_router.apis.serializer import DeltaEvent, Json, is_json_object, named_event
 from callgate_router.core.errors import RequestError
@@ -35,7 +37,7 @@ class MessagesSerializer:
     stream has at most one block open, and closes it before it opens the next.
     """
 
-    def __init__(self, model: str, streaming: bool) -> None:
+    def __init__(self, model: str, streaming: bool, has_diagnostics: bool = False) -> None:
         self.streaming = streaming
         self.id = f"msg_{os.urandom(16).hex()}"
         self._message_fields: Json = {
@@ -44,7 +46,8 @@ class MessagesSerializer:
             "role": "assistant",
             "model": model,
         }
-        self._prompt_tokens = 0
+        self._has_diagnostics = has_diagnostics
+        self._usage_at_start = Usage(0, 0, 0)
         self._started = False  # Whether `message_start` has been written.
         self._block_index = -1  # The index of the latest block.
         self._open_block_type: str | None = None
@@ -57,7 +60,7 @@ class MessagesSerializer:
         blocks = _complete_blocks(events)
         if finish.reason == "length" and blocks and _has_unparsed_input(blocks[-1]):
             blocks[-1]["input"] = {}  # As at Anthropic, a call that was cut has no input.
-        message = self._message_fields | {"content": blocks, "usage": _usage_fields(usage)}
+        message = self._message_fields | {"content": blocks} | self._usage_and_diagnostics(usage)
         return msgspec.json.encode(message | _stop_fields(finish))
 
     def refusal_stream(self, error: RequestError) -> bytes:
@@ -68,7 +71,7 @@ class MessagesSerializer:
 
         That is known only after the engine's first step.
         """
-        self._prompt_tokens = usage.prompt_tokens
+        self._usage_at_start = usage
         return b""
 
     def stream_events(self, choice: int, events: list[ReplyEvent]) -> bytes:
@@ -108,14 +111,20 @@ class MessagesSerializer:
 
     def _start_message(self, cached_tokens: int) -> bytes:
         self._started = True
-        usage = Usage(self._prompt_tokens, cached_tokens, output_tokens=0)
+        usage = replace(self._usage_at_start, cached_tokens=cached_tokens, output_tokens=0)
         message: Json = self._message_fields | {
             "content": [],
             "stop_reason": None,
             "stop_sequence": None,
-            "usage": _usage_fields(usage),
+            **self._usage_and_diagnostics(usage),
         }
         return named_event({"type": "message_start", "message": message})
+
+    def _usage_and_diagnostics(self, usage: Usage) -> Json:
+        fields: Json = {"usage": _usage_fields(usage)}
+        if self._has_diagnostics:
+            fields["diagnostics"] = diagnostics(usage)
+        return fields
 
     def _open_block(self, first_event: ReplyEvent) -> bytes:
         """Close the open block, if any, and start an empty one for `first_event`."""

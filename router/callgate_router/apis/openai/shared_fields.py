@@ -83,6 +83,7 @@ class SharedFields(SamplingFields, kw_only=True):
             streaming=bool(self.stream),
             priority=self.priority or 0,
             user=self.user_name,
+            session=self.session,
         )
 
     def _decoding(self) -> Decoding:

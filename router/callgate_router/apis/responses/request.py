@@ -8,7 +8,7 @@ from callgate_router.apis.body import MAX_MESSAGES, check_nesting, convert
 from callgate_router.apis.responses.items import Item, read_item, type_of
 from callgate_router.apis.responses.tool_mapping import ToolMapping
 from callgate_router.apis.responses.turns import to_turns
-from callgate_router.apis.sampling import SamplingFields, TokenCount
+from callgate_router.apis.sampling import ReplyId, SamplingFields, TokenCount
 from callgate_router.apis.serializer import Json
 from callgate_router.apis.tools import Tools, check_tool_choice
 from callgate_router.core.errors import RequestError
@@ -59,6 +59,12 @@ class TextConfig(Struct):
     format: TextFormat | None = None
 
 
+class PromptCacheOptions(Struct):
+    """The `prompt_cache_options` field. Its other keys steer a cache that only OpenAI has."""
+
+    comparison_response_id: ReplyId | None = None
+
+
 class ResponsesBody(SamplingFields, kw_only=True):
     """The body of `/v1/responses`.
 
@@ -80,6 +86,7 @@ class ResponsesBody(SamplingFields, kw_only=True):
     text: Json | None = None
     metadata: Annotated[dict[str, str], Meta(max_length=16)] | None = None
     chat_template_kwargs: Json | None = None
+    prompt_cache_options: PromptCacheOptions | None = None
 
     # These are not supported. They are declared so that they can be refused, not ignored.
     background: Any = None
@@ -87,6 +94,11 @@ class ResponsesBody(SamplingFields, kw_only=True):
     conversation: Any = None
     prompt: Any = None
     top_logprobs: Any = None
+
+    @property
+    def compare_with(self) -> str | None:
+        options = self.prompt_cache_options
+        return options.comparison_response_id if options else None
 
     @property
     def referenced_ids(self) -> list[str]:
@@ -127,6 +139,9 @@ class ResponsesBody(SamplingFields, kw_only=True):
             lower_max_tokens=True,
             priority=self.priority or 0,
             user=self.user_name,
+            session=self.session,
+            may_be_compared=True,
+            compare_with=self.compare_with,
         )
 
     def _raw_items(self) -> list[Json]:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from callgate_parsers.core.events import CallArguments, CallEnd, Text
+from callgate_router.apis.responses.diagnostics import diagnostics
 from callgate_router.apis.responses.output_items import (
     CALL_ITEM_CLASSES,
     CallItem,
@@ -52,6 +53,7 @@ class ResponsesSerializer:
             fields = "`instructions`, `tools` and `metadata`, which a response repeats,"
             raise too_large(f"{fields} are over {MAX_REPEATED_BYTES} bytes.")
         self._tool_mapping = tool_mapping
+        self._has_diagnostics = bool(body.compare_with)
         self._items: list[OutputItem] = []
         self._open_item: OutputItem | None = None
         # A broken call waits here until it is known whether the token limit cut it.
@@ -164,6 +166,8 @@ class ResponsesSerializer:
     def _complete_response(self, usage: Usage) -> None:
         self.response["output"] = [item.to_json() for item in self._items]
         self.response["usage"] = _usage_fields(usage)
+        if self._has_diagnostics:
+            self.response["prompt_cache_diagnostics"] = diagnostics(usage)
         if self._hit_token_limit:
             self.response["status"] = "incomplete"
             self.response["incomplete_details"] = {"reason": "max_output_tokens"}

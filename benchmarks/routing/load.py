@@ -1,0 +1,70 @@
+"""This module plays a workload against a real router, as plain completions."""
+
+import asyncio
+import json
+import random
+import re
+import time
+from functools import cache, lru_cache
+
+import aiohttp
+
+from benchmarks.routing.results import Served, summarize
+from benchmarks.routing.traces import BLOCK_TOKENS
+from benchmarks.routing.workers import checkpoint
+
+
+async def play(url, clients, seconds, scale, label):
+    """Return the run's result. Its prompts share nothing with those of a run with another `label`.
+
+    The trace's tokens and pauses are divided by `scale`. The times in the result are as measured.
+    """
+    served = []
+    started = time.monotonic()
+    timeout = aiohttp.ClientTimeout(total=None)
+    connector = aiohttp.TCPConnector(limit=0)
+
+    async def run_client(client):
+        for turn in client:
+            if time.monotonic() - started + turn.pause_s / scale >= seconds / scale:
+                return
+            await asyncio.sleep(turn.pause_s / scale)
+            served.append(await _send(http, turn, scale, label))
+
+    async with aiohttp.ClientSession(url, timeout=timeout, connector=connector) as http:
+        await asyncio.gather(*map(run_client, clients))
+    return summarize(served)
+
+
+async def _send(http, turn, scale, label):
+    rest = turn.prompt_tokens - BLOCK_TOKENS * len(turn.blocks)
+    texts = [_text(f"{label} {block}", BLOCK_TOKENS // scale) for block in turn.blocks]
+    texts += random.choices(_words(), k=rest // scale + 1)
+    body = {
+        "model": "m",
+        "prompt": "".join(texts),
+        "max_tokens": turn.output_tokens // scale + 1,
+        "ignore_eos": True,
+        "stream": True,
+        "stream_options": {"include_usage": True},
+    }
+    sent_at = time.monotonic()
+    async with http.post("/v1/completions", json=body, raise_for_status=True) as response:
+        while not (await response.content.readline()).startswith(b"data:"):
+            assert not response.content.at_eof(), "the stream is empty"
+        first_token_s = time.monotonic() - sent_at
+        *_, last_chunk, _done = (await response.read()).split(b"data: ")
+    cached_tokens = json.loads(last_chunk)["usage"]["prompt_tokens_details"]["cached_tokens"]
+    return Served(turn, sent_at, first_token_s, cached_tokens * scale)
+
+
+@lru_cache(2**17)
+def _text(seed, tokens):
+    return "".join(random.Random(seed).choices(_words(), k=tokens))
+
+
+@cache
+def _words():
+    """Words that are one token each."""
+    pieces = checkpoint().tokenizer.pieces
+    return [piece.decode() for piece in pieces if re.fullmatch(rb" [a-z]{3,4}", piece)]

@@ -1,0 +1,101 @@
+"""Finding the turn before a request's, and saying why the cache did not have it."""
+
+import hashlib
+
+from msgspec import msgpack
+from msgspec.structs import replace
+
+from callgate_router.accounting.request_accounting import RequestAccounting
+from callgate_router.core.cache_miss import MIN_MISSED_TOKENS, Comparison, MissReason
+from callgate_router.core.engine import Generation
+from callgate_router.core.request import Conversation, Request
+from callgate_router.routing.fingerprint import HASH_BYTES, Fingerprint, count_system_turns
+from callgate_router.storage.recent_store import RecentStore
+from callgate_router.storage.valkey_store import ValkeyStore
+
+_BYTES_PER_TENANT = 4 * 2**20
+_KEPT_FOR_S = 3600
+
+
+def fingerprint_store(store: ValkeyStore) -> RecentStore:
+    return RecentStore(store, "turns", _BYTES_PER_TENANT, _KEPT_FOR_S)
+
+
+class CacheDiagnosis:
+    """The diagnosis of one request. Its methods are called in their order here.
+
+    It does nothing for a plain completion, a batch, or a short prompt whose client has not asked.
+    """
+
+    def __init__(
+        self, store: RecentStore, request: Request, opening: bytes, accounting: RequestAccounting
+    ) -> None:
+        """`opening` is the conversation's key."""
+        self.comparison: Comparison | None = None  # With the reply that the request names.
+        self._store = store
+        self._request = request
+        self._opening = opening
+        self._accounting = accounting
+        self._turn: tuple[Fingerprint, Conversation, Generation] | None = None
+        self._earlier_replica = ""
+
+    def take_fingerprint(self, generation: Generation, version: str) -> None:
+        """This reads the whole conversation, so it runs in a thread."""
+        prompt = self._request.prompts[0]
+        is_wanted = self._request.may_be_compared or len(generation.prompt) >= MIN_MISSED_TOKENS
+        if is_wanted and isinstance(prompt, Conversation) and not generation.in_background:
+            self._turn = (Fingerprint.of(prompt, generation, version), prompt, generation)
+
+    async def compare_with_named_reply(self) -> None:
+        if self._turn and self._request.compare_with:
+            key = _key(self._request.compare_with)
+            self.comparison = self._compare(await self._store.swap(self._tenant, read=[key]))
+
+    async def conclude(self, cached_tokens: int) -> None:
+        """Remember this turn, and record the reason if it missed."""
+        if not self._turn:
+            return
+        accounting = self._accounting
+        fingerprint = replace(self._turn[0], replica=accounting.last_replica)
+        read, write = self._conversation_keys(fingerprint, conversation=self._turn[1])
+        if self._request.may_be_compared:
+            write.append(_key(accounting.reply_id))
+        earlier = await self._store.swap(self._tenant, read, write, msgpack.encode(fingerprint))
+        comparison = self.comparison or self._compare(earlier)
+        if comparison and comparison.is_miss(cached_tokens) and accounting.engine_has_cache:
+            has_moved = self._earlier_replica != fingerprint.replica
+            reason: MissReason = comparison.change or ("moved" if has_moved else "evicted")
+            missed_tokens = comparison.missed_tokens(cached_tokens)
+            accounting.missed_cache(reason, missed_tokens, comparison.message)
+
+    @property
+    def _tenant(self) -> str:
+        return self._accounting.tenant.name
+
+    def _compare(self, stored: bytes | None) -> Comparison | None:
+        if not (stored and self._turn):
+            return None
+        earlier = msgpack.decode(stored, type=Fingerprint)
+        self._earlier_replica = earlier.replica
+        fingerprint, conversation, generation = self._turn
+        return fingerprint.compare(earlier, conversation, generation)
+
+    def _conversation_keys(
+        self, fingerprint: Fingerprint, conversation: Conversation
+    ) -> tuple[list[bytes], list[bytes]]:
+        """The keys that the turn before may have, the surest first, and those for this turn."""
+        model, session = self._request.model, self._request.session
+        by_opening = _key(model, session, self._opening)
+        by_session = [_key(model, session)] if session else []
+        by_messages = _key(model, session, fingerprint.messages)
+        write = [by_messages, by_opening, *by_session]
+        turns = conversation.turns[count_system_turns(conversation) :]
+        replies = [index for index, turn in enumerate(turns) if turn.role == "assistant"]
+        if not replies:  # Within a session, this may be the start of a sub-agent.
+            return [by_messages], write
+        before_last_reply = _key(model, session, fingerprint.messages[: replies[-1] * HASH_BYTES])
+        return [before_last_reply, by_opening, *by_session], write
+
+
+def _key(*parts: str | bytes | None) -> bytes:
+    return hashlib.blake2b(msgpack.encode(parts), digest_size=12).digest()
