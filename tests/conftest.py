@@ -26,6 +26,7 @@ LONGEST_FILES = (
     "test_tensor_parallel.py",
     "test_real_models.py",
     "test_engines.py",
+    "test_split_prefill.py",
     "test_scaling.py",
     "test_running.py",
     "test_vllm_serve.py",

@@ -66,5 +66,5 @@ def _text(seed, tokens):
 @cache
 def _words():
     """Words that are one token each."""
-    pieces = checkpoint().tokenizer.pieces
+    pieces = [checkpoint().tokenizer.pieces[id] for id in range(50_000)]
     return [piece.decode() for piece in pieces if re.fullmatch(rb" [a-z]{3,4}", piece)]

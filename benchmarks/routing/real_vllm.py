@@ -17,11 +17,11 @@ _SESSIONS = 6
 _TURNS = 5
 _FIRST_TOKENS = 1500
 _TOKENS_PER_TURN = 150
-_BYTES_PER_TOKEN = 6 * 2 * 768 * 2  # The model's layers, keys and values, width and bfloat16.
 _CACHE_TOKENS = 8192  # Three sessions fit in it, and four do not.
 _FLAGS = [
     *("--replicas", "2", "--enforce-eager", "--max-model-len", "4096", "--database", "none"),
-    *("--kv-cache-memory-bytes", str(_CACHE_TOKENS * _BYTES_PER_TOKEN), "--disable-log-requests"),
+    *("--block-size", "128", "--num-gpu-blocks-override", str(_CACHE_TOKENS // 128)),
+    "--disable-log-requests",
 ]
 
 

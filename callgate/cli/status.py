@@ -37,6 +37,8 @@ def _problems(status: ClusterStatus) -> list[str]:
     for name, model in status.models.items():
         if model.problem:
             problems.append(f"{name} is not served as it is configured: {model.problem}")
+        if model.prefill and model.prefill.problem:
+            problems.append(f"the prefill replicas of {name} do not start: {model.prefill.problem}")
         for adapter, problem in model.adapters.items():
             if problem:
                 problems.append(f"the adapter {adapter} cannot be loaded: {problem}")

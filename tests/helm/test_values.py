@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from callgate_deployments.serve.names import application_name, deployment_name
+from callgate_deployments.serve.names import application_name, deployment_name, prefill_name
 from callgate_deployments.serve.placement import placement
 from callgate_deployments.serve.scaling import SURGE_PERCENT, engine_scaling
 from callgate_router.config.keys import key_digest
@@ -122,6 +122,8 @@ def test_only_what_an_engine_fixes_changes_the_arguments_of_any_application():
         {},
         {"name": "東京 " + "x" * 70, "replicas": 3, "data_parallel_size": 2},
         {"replicas": {"min": 0, "max": 4, "upscale_delay_s": 0, "surge_percent": 0}},
+        {"replicas": {"max": 2, "target_first_token_s": 1.5, "target_cache_fill": 0.5}},
+        {"routing": "hash", "host_cache_gb": 8, "max_session_hold_s": 0},
         {"replicas": {"target_requests": 1.5}, "chat_template": "{{ 1 }}"},
         {"max_running_requests": 64, "engine_args": {"max-num-seqs": 32, "chat_template": "{1}"}},
     ],
@@ -489,3 +491,46 @@ def test_an_install_warns_of_what_is_legal_but_unwise(values, warning):
         line for line in notes(**model() | values).splitlines() if line.startswith("WARNING")
     ]
     assert [warning in line for line in warnings] == ([True] if warning else [])
+
+
+@pytest.mark.parametrize("prefill", [{}, {"replicas": {"min": 0, "max": 3}, "min_tokens": 64}])
+def test_prefill_is_a_second_deployment_of_the_same_version(prefill):
+    release = render(**model(prefill=prefill))
+    [in_catalog] = parse_config(release.args).models
+    application = release.applications[application_name(in_catalog.name)]
+    [for_engines] = parse_config(application["args"]).models
+    assert (
+        for_engines.version
+        == in_catalog.version
+        != parse_config(render(**model()).args).models[0].version
+    )
+    _, options = application["deployments"]
+    assert options["name"] == prefill_name(in_catalog.name)
+    expected = engine_scaling(in_catalog.prefill.replicas, in_catalog.expected_slots, 0)
+    assert options["autoscaling_config"] == expected["autoscaling_config"]
+
+
+def test_prefill_replicas_need_room_in_the_group():
+    with pytest.raises(RuntimeError, match="it needs 3 replicas"):
+        render(**model(prefill={"replicas": 2}), **group(maxPods=2))
+
+
+@pytest.mark.parametrize(
+    ("keys", "sizes", "memory", "shared_memory"),
+    [
+        ({}, {"gpusPerPod": 4}, "128Gi", "17Gi"),
+        ({"host_cache_gb": 50}, {"gpusPerPod": 4}, "328Gi", "217Gi"),
+        ({"host_cache_gb": 50, "tensor_parallel_size": 4}, {"gpusPerPod": 4}, "178Gi", "67Gi"),
+        ({"host_cache_gb": 50}, {"gpusPerPod": 1, "memoryGi": 90}, "90Gi", "55Gi"),
+    ],
+)
+def test_a_pod_has_room_for_the_host_tiers_of_its_replicas(keys, sizes, memory, shared_memory):
+    release = render(**model(**keys), **group(**sizes))
+    volumes = {each["name"]: each for each in release.groups["gpu"]["template"]["spec"]["volumes"]}
+    assert release.container("gpu")["resources"]["limits"]["memory"] == memory
+    assert volumes["shm"]["emptyDir"]["sizeLimit"] == shared_memory
+
+
+def test_a_pod_that_is_too_small_for_its_host_tier_is_refused():
+    with pytest.raises(RuntimeError, match="needs a memoryGi above the 50 GiB of host_cache_gb"):
+        render(**model(host_cache_gb=50), **group(memoryGi=48))

@@ -142,7 +142,7 @@ class VllmEngine:
         except GracefulHTTPError as error:
             raise unavailable(str(error)) from None
         finally:
-            self._events.forget_soon(generation)
+            self._events.note_end(generation)
 
     async def expand_image(self, query: ImageQuery, picture: Picture) -> list[int]:
         return await self._images.expand(query, picture)

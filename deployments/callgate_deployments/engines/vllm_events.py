@@ -26,7 +26,9 @@ from callgate_router.routing.replica_view import Tier
 
 logger = logging.getLogger(__name__)
 
-_EVENTS_LAG_S = 5  # Events come by another way than outputs, and may come after the last.
+# Events come by another way than outputs, and may come after the last.
+_USUAL_LAG_S = 0.5
+_MAX_LAG_S = 5
 _MAX_UNPLACED = 4096
 
 
@@ -95,6 +97,7 @@ class VllmEvents:
     """Keeps `held` in step with the caches of all ranks."""
 
     def __init__(self, held: HeldPrefixes, ranks: int) -> None:
+        self._held = held
         self._folder = TemporaryDirectory(prefix="kv-")
         self._endpoints = vllm_internals.event_endpoints(self._folder.name, ranks)
         self._prefixes_by_id: dict[str, Sequence[Prefix]] = {}
@@ -130,10 +133,14 @@ class VllmEvents:
         ]
         return bool(unplaced)
 
-    def forget_soon(self, generation: Generation) -> None:
-        if generation.prefixes:
-            loop = asyncio.get_running_loop()
-            loop.call_later(_EVENTS_LAG_S, self._prefixes_by_id.pop, generation.id, None)
+    def note_end(self, generation: Generation) -> None:
+        """Its prefixes count as held for a moment, since its next turn may beat its events."""
+        if not generation.prefixes:
+            return
+        loop = asyncio.get_running_loop()
+        self._held.add(generation.prefixes)
+        loop.call_later(_USUAL_LAG_S, self._held.remove, generation.prefixes)
+        loop.call_later(_MAX_LAG_S, self._prefixes_by_id.pop, generation.id, None)
 
     def close(self) -> None:
         with suppress(RuntimeError):  # The event loop may have closed.

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from callgate_deployments.serve.catalog_follower import CatalogFollower
 from callgate_deployments.serve.deployed_model import DeployedModel
 from callgate_deployments.serve.names import ROUTER, prefill_name
-from callgate_deployments.serve.status_messages import without_traceback
+from callgate_deployments.serve.status_messages import startup_failure, without_traceback
 from callgate_router.models.served_adapter import ServedAdapter
 from callgate_router.service.status import ClusterStatus, DeploymentStatus, RouteStatus
 
@@ -36,7 +36,8 @@ async def cluster_status(follower: CatalogFollower) -> ClusterStatus:
 
 async def _describe_model(model: DeployedModel, applications: dict[str, Any]) -> DeploymentStatus:
     application, name = model.deployment.address
-    status = _describe_deployment(applications.get(application), name)
+    described = applications.get(application)
+    status = _describe_deployment(described, name)
     answers = await asyncio.gather(*(each.ask_replicas("load") for each in model.engines.values()))
     running = len(model.deployment.replicas)
     loads = [load for of_version in answers for load in of_version]
@@ -44,9 +45,10 @@ async def _describe_model(model: DeployedModel, applications: dict[str, Any]) ->
     prefill = None
     if config and config.prefill:
         prefill = replace(
-            _describe_deployment(applications.get(application), prefill_name(config.name)),
+            _describe_deployment(described, prefill_name(config.name)),
             loads=[load for load in loads if load.is_prefiller],
             version=config.version,
+            problem=described and startup_failure(described, prefill_name(config.name)),
         )
     return replace(
         status,

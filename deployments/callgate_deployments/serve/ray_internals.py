@@ -135,7 +135,7 @@ def stop_lowest_first(deployment_id: Any, worth_by_replica: Mapping[Any, float])
 
     Serve has no setting for that. This works only in its controller, where policies run.
     """
-    from ray.serve._private.deployment_scheduler import DefaultDeploymentScheduler as Scheduler
+    from ray.serve._private.deployment_scheduler import DeploymentScheduler as Scheduler
 
     if not _worth_of_replicas:
         Scheduler._get_replicas_to_stop = partialmethod(_lowest, Scheduler._get_replicas_to_stop)

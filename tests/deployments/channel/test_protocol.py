@@ -1,4 +1,4 @@
-"""The messages of version 2, as they are sent. To change a row, raise `PROTOCOL_VERSION`."""
+"""The messages of this version, as they are sent. To change a row, raise `PROTOCOL_VERSION`."""
 
 import pytest
 from msgspec import msgpack
@@ -25,12 +25,14 @@ from callgate_router.core.engine import (
     GrammarVerdict,
     Logprob,
     Pooled,
+    Prefilled,
     Sampling,
     Started,
     Tokens,
 )
 from callgate_router.core.ids import pack_ids
 from callgate_router.core.images import Image, ImageQuery, ImageTokens
+from callgate_router.routing.replica_view import News, Tier, TokenLoad
 
 SAMPLING = Sampling(top_k=2, grammar=Grammar("{}", 0.5))
 GENERATION = {
@@ -46,7 +48,7 @@ FAILURE = ["EngineLost", "No.", "prompt", 400, "code"]
 
 
 def step(update, sent):
-    return Step([("a", update)], 3), ["step", [["a", sent]], 3], protocol.decode_report
+    return Step([("a", update)], 3), ["step", [["a", sent]], 3, []], protocol.decode_report
 
 
 @pytest.mark.parametrize(
@@ -62,7 +64,7 @@ def step(update, sent):
         (Abort("a"), ["abort", "a"], protocol.decode_order),
         (
             Hello(protocol.PROTOCOL_VERSION, EngineInfo(**INFO)),
-            ["hello", 3, INFO],
+            ["hello", 4, INFO],
             protocol.decode_hello,
         ),
         (
@@ -78,7 +80,13 @@ def step(update, sent):
         step(ImageTokens([7, 7], 4, 3), ["image_tokens", [7, 7], 4, 3]),
         step(Pooled(b"1234"), ["pooled", b"1234"]),
         step(Admitted(), ["admitted"]),
-        step(Started("r"), ["started", "r"]),
+        step(Started("r"), ["started", "r", True]),
+        step(Prefilled(b"where"), ["prefilled", b"where"]),
+        (
+            Step([], 0, [News(TokenLoad(1, 2, 3), {b"p": Tier.HOST})]),
+            ["step", [], 0, [[[1, 2, 3], {b"p": 1}]]],
+            protocol.decode_report,
+        ),
         step(CacheHit(16), ["cache_hit", 16]),
         step(Tokens([7], [Logprob(-1.0, [(8, -2.0)])]), ["tokens", [7], [[-1.0, [[8, -2.0]]]]]),
         step(Finished("stop", [7], []), ["finished", "stop", [7], []]),

@@ -102,3 +102,28 @@ def test_no_other_module_imports_private_names():
     files = Path(callgate_deployments.__file__).parent.rglob("*.py")
     found = {file.name for file in files if private.search(file.read_text())}
     assert found == {"ray_internals.py", "vllm_internals.py"}
+
+
+def test_vllms_events_are_decoded_and_each_rank_has_a_socket(internals):
+    from msgspec import msgpack
+    from vllm.distributed import kv_events
+
+    stored = kv_events.BlockStored(
+        [1],
+        None,
+        [7] * 16,
+        16,
+        None,
+        kv_events.MEDIUM_GPU,
+        None,
+        kv_cache_spec_kind="mla_attention",
+    )
+    sent = [stored, kv_events.BlockRemoved([1], kv_events.MEDIUM_CPU), kv_events.AllBlocksCleared()]
+    batch = internals.decode_events(msgpack.encode(kv_events.KVEventBatch(0.0, sent, 1)))
+    assert (batch.rank, batch.events[0].has_every_token) == (1, True)
+    assert batch.events[1:] == [
+        internals.BlockRemoved([1], internals.IN_HOST),
+        internals.AllBlocksCleared(),
+    ]
+    first, second = internals.event_endpoints("/folder", 2)
+    assert kv_events.ZmqEventPublisher.offset_endpoint_port(first, 1) == second

@@ -15,6 +15,7 @@ from ray.scripts.scripts import cli
 from ray.serve import context
 from ray.serve._private import client, haproxy, logging_utils, long_poll, replica
 from ray.serve._private.common import DeploymentID, DeploymentTargetInfo, RunningReplicaInfo
+from ray.serve._private.deployment_scheduler import DeploymentScheduler
 from ray.serve.request_router import PendingRequest
 
 from callgate_deployments.local.environment import HAPROXY, private_environment
@@ -137,3 +138,9 @@ def test_rays_command_line_takes_the_drain_command():
     _, _, _, name, *words = ray_internals.drain_node_command("abc", "127.0.0.1:1", seconds=5)
     parsed = cli.commands[name].make_context(name, words).params
     assert (parsed["node_id"], parsed["deadline_remaining_seconds"]) == ("abc", 5)
+
+
+def test_serves_scheduler_chooses_the_replicas_to_stop_in_one_method():
+    parameters = [*inspect.signature(DeploymentScheduler._get_replicas_to_stop).parameters]
+    assert parameters[:3] == ["self", "deployment_id", "max_num_to_stop"]
+    assert "self._get_replicas_to_stop(" in inspect.getsource(DeploymentScheduler.schedule)

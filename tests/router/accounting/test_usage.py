@@ -58,6 +58,9 @@ def test_a_record_has_the_usage_that_the_client_was_told(logged):
         "first_token_seconds": record["first_token_seconds"],
         "finish_reason": "stop",
         "error_code": None,
+        "cache_miss": None,
+        "missed_tokens": None,
+        "changed_message": None,
         "calls": [],
     }
 

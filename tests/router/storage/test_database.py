@@ -59,7 +59,7 @@ def test_routers_that_start_together_migrate_once(in_database):
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(Database.prepare, databases))
     query = text(f"SELECT * FROM {VERSION_TABLE}")
-    assert databases[0].transact(lambda connection: connection.scalars(query).all()) == ["1"]
+    assert databases[0].transact(lambda connection: connection.scalars(query).all()) == ["2"]
 
 
 def test_a_newer_schema_is_refused_and_left_alone(database, in_database):
