@@ -33,6 +33,8 @@ class Replica:
 
 
 async def serve_handle(port, handle):
+    handle = handle.options(stream=True)
+
     def complete(prompt, max_tokens):  # The router reads the attribute `prompt`.
         return handle.remote(SimpleNamespace(prompt=prompt, max_tokens=max_tokens))
 
@@ -48,6 +50,8 @@ if __name__ == "__main__":
     try:
         serve.start(proxy_location="Disabled")
         handle = serve.run(Replica.bind(), route_prefix=None)
-        asyncio.run(serve_handle(int(port), handle.options(stream=True)))
+        asyncio.run(serve_handle(int(port), handle))
+    except KeyboardInterrupt:
+        pass
     finally:
         ray.shutdown()

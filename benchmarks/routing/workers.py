@@ -10,6 +10,7 @@ import asyncio
 import json
 import os
 import sys
+from contextlib import suppress
 from functools import cache, partial
 
 import uvloop
@@ -92,7 +93,7 @@ async def serve(port, complete):
     application.router.add_get("/health", partial(constant, {}))
     application.router.add_get("/version", partial(constant, {"version": "0.35.0"}))
     application.router.add_get("/v1/models", partial(constant, {"object": "list", "data": [card]}))
-    runner = web.AppRunner(application)
+    runner = web.AppRunner(application, access_log=None)
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", port).start()
 
@@ -104,4 +105,5 @@ async def main():
 
 
 if __name__ == "__main__":
-    uvloop.run(main())
+    with suppress(KeyboardInterrupt):
+        uvloop.run(main())

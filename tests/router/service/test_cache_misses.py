@@ -55,7 +55,7 @@ def edited(messages, index):
 
 
 def record_of(server, messages, **fields):
-    return inspect(server, server.chat(messages, **fields).raise_for_status().json()["id"]).json()
+    return inspect(server, server.chat(messages, **fields).raise_for_status().json()["id"])
 
 
 @pytest.mark.parametrize(
