@@ -32,7 +32,9 @@ def compare_routers(routers, runs):
                         clients = traces.conversations("reporting", seconds)
                     else:
                         clients = traces.agents("reporting", 96, seed)
-                    result = uvloop.run(play(url, clients, seconds, SCALE, label=workload))
+                    # The hash would take all agents' completions for one, as they begin alike.
+                    as_chat = (router, workload) == ("Callgate, hash", "agents")
+                    result = uvloop.run(play(url, clients, seconds, SCALE, workload, as_chat))
                     print(router, workload, result, file=sys.stderr, flush=True)
                     results[workload][router].append(result)
     print_results_heading("Workload", "Router")

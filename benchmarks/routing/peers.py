@@ -53,8 +53,6 @@ def serving(router):
 
 def _start_callgate(stack, folder, routing):
     model = MODEL | {"replicas": REPLICAS, "routing": routing}
-    if routing == "hash":
-        model["max_session_hold_s"] = 0
     config = {"models": [model], "database": "none", "log_requests": False, "state_dir": "state"}
     (folder / "callgate.yaml").write_text(json.dumps(config))
     server = stack.enter_context(_quiet_cluster("--config", folder / "callgate.yaml"))

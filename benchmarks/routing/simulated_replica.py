@@ -44,7 +44,6 @@ class SimulatedReplica:
         self._gate = SessionGate(
             ledger=self.ledger,
             capacity=lambda: max(CACHE_TOKENS, setup.host_tokens),
-            max_hold_s=setup.max_hold_s,
             clock=lambda: clock.now,
         )
         self._on_hold = {}
@@ -78,6 +77,7 @@ class SimulatedReplica:
 
     def _enqueue(self, job):
         job.entry = self.ledger.add(job.generation)
+        self.ledger.start(job.entry)  # With so many slots, it goes straight to the engine.
         self._waiting.append(job)
         if not self._is_reading:
             self._count_steps()

@@ -35,7 +35,7 @@ def report(runs):
         print_results_heading("Workload", "Replicas", "Routers", "Rule")
         for workload, replicas, routers in product(("conversations", "agents"), (8, 64), (1, 4)):
             setup = Setup(replicas=replicas, routers=routers)
-            by_hash = run(workload, setup._replace(rule="hash", max_hold_s=0))
+            by_hash = run(workload, setup._replace(rule="hash"))
             by_cost = run(workload, setup)
             print_results([workload, replicas, routers, "hash"], by_hash)
             print_results([workload, replicas, routers, "cost"], by_cost, baseline=by_hash)

@@ -102,21 +102,23 @@ class Simulation:
             self._clock.after(turn.pause_s, self._send, client, turn)
 
     def _send(self, client, turn):
-        job = Job(turn, _generation(str(next(self._ids)), turn), client, self._clock.now)
+        job = Job(
+            turn, _generation(str(next(self._ids)), turn, self._setup), client, self._clock.now
+        )
         declines = MAX_DECLINES if self._setup.rule == "cost" else 0
         self._route(job, random.choice(self._routers), declines)
 
     def _route(self, job, router, declines_left):
         name, max_queued = router.choose(self._setup.rule, job.generation)
         replica = self._replicas[name]
-        if declines_left and replica.ledger.load.queued > max_queued:
+        if declines_left and replica.ledger.current_load().queued > max_queued:
             self._tell(replica, heard=job.generation.id)
             self._clock.after(self._setup.delay_s, self._route, job, router, declines_left - 1)
         else:
             replica.admit(job)
 
     def _tell(self, replica, heard=""):
-        news = News(replica.ledger.load, replica.ledger.held.take_changes())
+        news = News(replica.ledger.current_load(), replica.ledger.held.take_changes())
         self._clock.after(
             self._setup.delay_s, self._deliver, replica.name, news, replica.requests, heard
         )
@@ -137,7 +139,7 @@ class Simulation:
         self._plan_next_turn(job.client)
 
 
-def _generation(id, turn):
+def _generation(id, turn, setup):
     """The generation that a router would build. Block ids stand in for the hashes of tokens."""
     prefixes = []
     for length in PREFIX_LENGTHS:
@@ -149,4 +151,11 @@ def _generation(id, turn):
     else:  # A plain completion is known by its first 1,024 tokens.
         affinity = b"opening %d" % turn.blocks[1] if len(turn.blocks) > 1 else b""
     prompt = range(turn.prompt_tokens)
-    return Generation(id, prompt, Sampling(), affinity=affinity, prefixes=tuple(prefixes))
+    return Generation(
+        id,
+        prompt,
+        Sampling(),
+        affinity=affinity,
+        prefixes=tuple(prefixes),
+        max_hold_s=setup.max_hold_s if setup.rule == "cost" else 0,
+    )

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 FOLDER = Path(__file__).parents[3] / "shared" / "traces"
 BLOCK_TOKENS = 512
+OWN_IDS = 2**24  # How many block ids each session or copy has to itself.
 
 _PACE = 2  # Conversations arrive at twice their own pace, which loads eight replicas well.
 _AGENTS_BLOCK_TOKENS = 64
@@ -24,7 +25,6 @@ _MAX_PROMPT_TOKENS = 250_000
 _SHARED_PART = (
     0.75  # Of an agent's tools and system prompt. The trace's ids are local to a session.
 )
-_OWN_IDS = 2**24
 
 
 class Turn(NamedTuple):
@@ -46,7 +46,7 @@ def conversations(half, seconds, copies=1):
             time_s = (row["timestamp"] - first_ms) / 1000 / _PACE
             time_s = (time_s + copy * length_s / copies) % length_s
             ids = row["hash_ids"][: row["input_length"] // BLOCK_TOKENS]
-            blocks = [id + copy * _OWN_IDS if id else 0 for id in ids]  # All share block 0.
+            blocks = [id + copy * OWN_IDS if id else 0 for id in ids]  # All share block 0.
             if time_s < seconds:
                 turn = Turn(time_s, blocks, row["input_length"], max(1, row["output_length"]))
                 clients.append(iter([turn]))
@@ -77,7 +77,7 @@ def _agent(sessions, choices, index, start_s):
             ids = [first + step for first, length in request["runs"] for step in range(length)]
             stride = BLOCK_TOKENS // _AGENTS_BLOCK_TOKENS
             blocks = [
-                each if each <= last_shared_id else each + id * _OWN_IDS
+                each if each <= last_shared_id else each + id * OWN_IDS
                 for each in ids[stride - 1 :: stride][: request["in"] // BLOCK_TOKENS]
             ]
             pause_s = start_s + min(request["think_time"] or 0, _MAX_PAUSE_S)

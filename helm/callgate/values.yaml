@@ -67,8 +67,8 @@ routerPods:
 #   minPods         Default: 0.
 #   maxPods         Default: 8.
 #   cpus            Default: 4 for each GPU.
-#   memoryGi        Default: 32 for each GPU.
-#   sharedMemoryGi  Default: 1, plus 4 for each GPU. It counts towards memoryGi.
+#   memoryGi        Default: 32 for each GPU, plus the host_cache_gb of the replicas that fit a pod.
+#   sharedMemoryGi  Default: 1, plus 4 for each GPU, plus that host_cache_gb. It counts towards memoryGi.
 #   diskGi          How much of the node's disk to request. The weights are stored there unless
 #                   there is a modelCache.
 #   gpuResource     Default: nvidia.com/gpu.

@@ -246,7 +246,7 @@ PANELS: dict[str, list[Panel]] = {
             {_REPLICA_LEGEND: gauge("engine_cache_fill_ratio", _REPLICA_LABELS, aggregate="max")},
         ),
         Panel(
-            "Sessions on hold", "short", {"{{model}}": gauge("engine_held_sessions", by="model")}
+            "Sessions on hold", "short", {"{{model}}": gauge("engine_sessions_on_hold", by="model")}
         ),
         Panel("Prefix hits", "percentunit", {"{{model}}": prefix_hit_share(by="model")}),
         Panel("Queue wait", "s", percentiles("queue_wait", by="model")),

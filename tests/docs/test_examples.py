@@ -21,6 +21,7 @@ PAGES_WITH_CONFIGURATIONS = (
     "migrating",
     "updates",
     "routes",
+    "routing",
     "adapters",
     "embeddings",
     "usage",

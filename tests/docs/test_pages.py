@@ -2,7 +2,7 @@
 
 import pytest
 
-from callgate_router.config.replicas import Replicas
+from callgate_router.config.replicas import EngineReplicas, Prefill
 from callgate_router.config.router import Cors, Listen, RouterConfig, Tls
 from callgate_router.config.schema import Config, ModelConfig
 from tests.docs.pages import PAGES, README, anchors, local_links, name_of
@@ -40,6 +40,6 @@ def test_the_readme_links_to_every_page():
 
 def test_every_configuration_key_is_documented():
     text = "".join(page.read_text() for page in PAGES)
-    sections = (Config, ModelConfig, Replicas, RouterConfig, Listen, Tls, Cors)
+    sections = (Config, ModelConfig, EngineReplicas, Prefill, RouterConfig, Listen, Tls, Cors)
     keys = [key for section in sections for key in section.model_fields]
     assert [key for key in keys if f"{key}`" not in text] == []

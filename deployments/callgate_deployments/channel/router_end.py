@@ -103,7 +103,7 @@ class EngineLink:
         self.address = LinkAddress(socket.endpoint, socket.key, link_id)
         self.streams: dict[str, _Stream] = {}  # By the id of the order.
         self.last_heard = time.monotonic()
-        self.failed_at = float("-inf")  # When its engine last failed a generation.
+        self.failed_at = float("-inf")  # When its engine was last found to be down.
         self.is_open = False
         self.refusal: str | None = None  # Why the router cannot work with this replica.
         self.adapters: frozenset[Adapter] = frozenset()  # Those that the replica has loaded.
@@ -122,6 +122,11 @@ class EngineLink:
     def load(self) -> int:
         """The interactive requests that all routers have on the replica, running or waiting."""
         return self._other_requests + max(0, len(self.streams) - self.background_load)
+
+    @property
+    def load_in_slots(self) -> int:
+        """Those that have a slot or wait for one. Sessions on hold wait for room in the cache."""
+        return max(0, self.load - self.view.load.sessions_on_hold)
 
     async def generate(self, generation: Generation, emit: Emit) -> "EngineLink | None":
         """Run a generation on the replica. Cancelling aborts it.

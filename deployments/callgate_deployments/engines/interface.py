@@ -23,6 +23,7 @@ class EngineInfo(Struct, frozen=True):
     context_length: int
     slots: int  # How many generations it runs at once.
     cache_tokens: int = 0  # The size of its prefix cache on the device, or 0 if it has none.
+    block_tokens: int = 0  # The size of that cache's blocks.
 
 
 class LocalEngine(Protocol):

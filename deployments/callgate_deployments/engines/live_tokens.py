@@ -1,4 +1,4 @@
-"""The prompts that a replica has seen lately, and will probably see again."""
+"""The prompts and the sessions that a replica has seen lately, and will probably see again."""
 
 from collections import Counter, OrderedDict
 from collections.abc import Callable
@@ -10,32 +10,51 @@ from callgate_router.routing.prefixes import PREFIX_LENGTHS
 from callgate_router.routing.replica_view import count_held
 
 LIVE_FOR_S = 60  # Most of an agent's pauses are shorter.
-_MAX_LIVE = 2**15  # Prefixes and sessions.
+_MAX_PREFIXES = 2**15
+_MAX_SESSIONS = 2**14
+
+
+class LiveSessions:
+    """Keeps the key of each live session in `held`, where routers find it beside the prefixes."""
+
+    def __init__(self, held: HeldPrefixes, clock: Callable[[], float]) -> None:
+        self._held = held
+        self._clock = clock
+        self._used_at = OrderedDict[bytes, float]()  # The latest comes last.
+
+    def note(self, key: bytes) -> None:
+        if self._used_at.pop(key, None) is None:
+            self._held.add([key])
+        self._used_at[key] = self._clock()
+
+    def forget_idle(self) -> None:
+        oldest_time = self._clock() - LIVE_FOR_S
+        while self._used_at:
+            key, time = next(iter(self._used_at.items()))
+            if time > oldest_time and len(self._used_at) <= _MAX_SESSIONS:
+                return
+            del self._used_at[key]
+            self._held.remove([key])
 
 
 @dataclass(slots=True)
 class _Use:
     tenant: str
-    tokens: int  # Those that a prefix has beyond the one before it. A session has none.
+    tokens: int  # Those that the prefix has beyond the one before it.
     time: float = 0
     is_reused: bool = False
 
 
 class LiveTokens:
-    """Counts the tokens of recent prompts, whether or not they are still cached.
+    """Counts the tokens of recent prompts, cached or not. What prompts share counts once."""
 
-    It goes by prefixes, so what prompts share counts once. It also adds the key of each live
-    session to `held`.
-    """
-
-    def __init__(self, held: HeldPrefixes, clock: Callable[[], float]) -> None:
+    def __init__(self, clock: Callable[[], float]) -> None:
         self.total = 0
         self.reused = 0  # Those that more than one prompt has had.
         self.by_tenant = Counter[str]()
         self.weights: dict[str, float] = {}  # Of the tenants in `by_tenant`.
-        self._held = held
         self._clock = clock
-        self._uses = OrderedDict[bytes, _Use]()  # The latest comes last.
+        self._uses = OrderedDict[Prefix, _Use]()  # The latest comes last.
 
     def count_live(self, prefixes: tuple[Prefix, ...]) -> int:
         return count_held(prefixes[::-1], self._uses)
@@ -43,52 +62,34 @@ class LiveTokens:
     def weighted_tokens(self, tenant: str) -> float:
         return self.by_tenant[tenant] / self.weights.get(tenant, 1)
 
-    def note_session(self, key: bytes) -> None:
-        if key not in self._uses:
-            self._held.add([key])
-        self._touch(key, tenant="", tokens=0, time=self._clock())
-
-    def note_use(self, generation: Generation, reused: int) -> None:
+    def note(self, generation: Generation, reused: int) -> None:
         """The first `reused` of the generation's prefixes have been in an earlier prompt."""
-        if not generation.prefixes:
-            return
-        if generation.affinity:
-            self.note_session(generation.affinity)
-        self.weights[generation.tenant] = generation.weight
         now = self._clock()
         start = 0
         for index, prefix in enumerate(generation.prefixes):
             end = PREFIX_LENGTHS[index]
-            use = self._touch(prefix, generation.tenant, tokens=end - start, time=now)
+            use = self._uses.pop(prefix, None) or self._new_use(generation, tokens=end - start)
+            self._uses[prefix] = use
+            use.time = now
             if index < reused and not use.is_reused:
                 use.is_reused = True
                 self.reused += use.tokens
             start = end
-        self.forget_idle()
 
     def forget_idle(self) -> None:
         oldest_time = self._clock() - LIVE_FOR_S
         while self._uses:
-            key, use = next(iter(self._uses.items()))
-            if use.time > oldest_time and len(self._uses) <= _MAX_LIVE:
+            prefix, use = next(iter(self._uses.items()))
+            if use.time > oldest_time and len(self._uses) <= _MAX_PREFIXES:
                 return
-            del self._uses[key]
-            if use.tokens:
-                self._subtract(use)
-            else:
-                self._held.remove([key])
+            del self._uses[prefix]
+            self._subtract(use)
 
-    def _touch(self, key: bytes, tenant: str, tokens: int, time: float) -> _Use:
-        use = self._uses.get(key)
-        if use:
-            self._uses.move_to_end(key)
-        else:
-            use = self._uses[key] = _Use(tenant, tokens)
-            if tokens:
-                self.total += tokens
-                self.by_tenant[tenant] += tokens
-        use.time = time
-        return use
+    def _new_use(self, generation: Generation, tokens: int) -> _Use:
+        self.total += tokens
+        self.by_tenant[generation.tenant] += tokens
+        self.weights[generation.tenant] = generation.weight
+        return _Use(generation.tenant, tokens)
 
     def _subtract(self, use: _Use) -> None:
         self.total -= use.tokens

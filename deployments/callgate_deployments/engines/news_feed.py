@@ -9,7 +9,7 @@ from callgate_router.routing.replica_view import News
 
 Reader = Callable[[News], None]
 
-# Smaller changes wait for a heartbeat, so that a short request costs other routers no message.
+# Smaller changes of the load wait for a heartbeat, which spares the routers most short requests.
 _NOTABLE_TOKENS = 512
 
 
@@ -19,7 +19,7 @@ class NewsFeed:
     def __init__(self, ledger: TokenLedger) -> None:
         self._ledger = ledger
         self._readers: list[Reader] = []
-        self._told_load = ledger.load
+        self._told_load = ledger.current_load()
         self._is_due = False
         ledger.held.on_change = self._publish_soon
 
@@ -35,7 +35,7 @@ class NewsFeed:
 
     def publish(self, always: bool = False) -> None:
         """Tell the readers of any notable change now, or with `always` of any change at all."""
-        load = self._ledger.load
+        load = self._ledger.current_load()
         changes = self._ledger.held.take_changes()
         self._is_due = False
         told = self._told_load

@@ -63,7 +63,7 @@ class QueuedEngine:
     @property
     def waiting(self) -> int:
         """How many interactive requests wait for a slot, or for room in the cache."""
-        return self.slots.waiting() + len(self.admission.gate)
+        return self.slots.waiting() + self.admission.ledger.sessions_on_hold
 
     async def check_health(self) -> None:
         """Raise if the engine is dead or has stalled. A stall also fails all its generations."""
@@ -82,7 +82,7 @@ class QueuedEngine:
         return await self._grammar_trials.verdict(tenant, tag)
 
     async def read_image(self, query: ImageQuery) -> ImageTokens:
-        self.admission.ledger.live.note_session(query.affinity)  # Its generation should follow.
+        self.admission.ledger.sessions.note(query.affinity)  # Its generation should follow.
         return await self._image_reader.read(query)
 
     async def generate(self, generation: Generation, emit: Emit) -> None:
@@ -153,7 +153,8 @@ class QueuedEngine:
                 slots.charge(generation, len(output.ids))
             emit(output)
 
-        emit(Started(self.name, has_cache=bool(self.info.cache_tokens)))
+        self.admission.start(generation)
+        emit(Started(self.name, self.info.block_tokens if self.info.cache_tokens else 0))
         self._generating += 1
         try:
             await self._engine.generate(generation, count_and_emit)
@@ -162,6 +163,8 @@ class QueuedEngine:
 
     def _kv_cache_usage(self) -> float:
         """An engine measures it at each step, so that of an idle one may be out of date."""
+        if self.admission.ledger.sessions_on_hold:
+            return 1  # A batch must not take the room for which they wait.
         return self._engine.kv_cache_usage if self._generating else 0
 
     def _timeout_error(self, generation: Generation) -> RequestError:

@@ -12,7 +12,7 @@ from prometheus_client import Metric
 from callgate_deployments.engines.arguments import check_names
 from callgate_deployments.engines.held_prefixes import HeldPrefixes
 from callgate_deployments.engines.interface import EmitOutput, info_from_checkpoint
-from callgate_deployments.engines.replay_prefill import ReplayPrefill
+from callgate_deployments.engines.replay_prefill import BLOCK_TOKENS, ReplayPrefill
 from callgate_router.config.schema import ModelConfig
 from callgate_router.core.engine import (
     Adapter,
@@ -67,7 +67,9 @@ class ReplayEngine:
             raise ConfigError("the replay engine plays only text, and cannot embed or score")
         config = checkpoint.config
         self.info = replace(
-            info_from_checkpoint(checkpoint), cache_tokens=config.replay_cache_tokens
+            info_from_checkpoint(checkpoint),
+            cache_tokens=config.replay_cache_tokens,
+            block_tokens=BLOCK_TOKENS,
         )
         self.held = HeldPrefixes()
         self.cache_capacity = max(config.replay_cache_tokens, config.replay_host_cache_tokens)

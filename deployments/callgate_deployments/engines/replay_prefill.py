@@ -10,8 +10,8 @@ from callgate_router.core.engine import Generation
 from callgate_router.core.ids import pack_ids
 from callgate_router.routing.prefixes import prefixes_of
 
-_BLOCK_TOKENS = 16  # As in vLLM on a GPU.
-_BLOCK_ENDS = range(_BLOCK_TOKENS, 2**31, _BLOCK_TOKENS)
+BLOCK_TOKENS = 16  # As in vLLM on a GPU.
+_BLOCK_ENDS = range(BLOCK_TOKENS, 2**31, BLOCK_TOKENS)
 
 
 class ReplayPrefill:
@@ -21,7 +21,7 @@ class ReplayPrefill:
         self._config = config
         self._cache = ModelledCache(
             held=held,
-            block_tokens=_BLOCK_TOKENS,
+            block_tokens=BLOCK_TOKENS,
             device_tokens=config.replay_cache_tokens,
             host_tokens=config.replay_host_cache_tokens,
         )
@@ -38,7 +38,7 @@ class ReplayPrefill:
             if rate := self._config.replay_prefill_tokens_per_s:
                 await asyncio.sleep(hit.work(tokens) / rate)
         # The last token is always computed, since the first of the reply comes from it.
-        return min(hit.tokens, (tokens - 1) // _BLOCK_TOKENS * _BLOCK_TOKENS)
+        return min(hit.tokens, (tokens - 1) // BLOCK_TOKENS * BLOCK_TOKENS)
 
     def keep(self, generation: Generation, reply: Iterable[int] = ()) -> Hit:
         if not self._config.replay_cache_tokens:

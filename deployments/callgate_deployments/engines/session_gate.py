@@ -11,10 +11,9 @@ from typing import NamedTuple
 from callgate_deployments.engines.token_ledger import TokenLedger
 from callgate_router.core.engine import Generation
 from callgate_router.routing.prefixes import tokens_in
-from callgate_router.routing.replica_view import count_held
 
 LOOK_EVERY_S = 0.25
-_MIN_TOKENS = 2048  # A prompt that lacks fewer evicts too little to be worth holding.
+_MIN_TOKENS = 2048  # A prompt with fewer new ones evicts too little to be worth holding.
 # These shares of the cache count as full. Prompts that never come back lose nothing by an eviction,
 # so some of the live tokens must have been used twice.
 _MAX_LIVE = 0.8
@@ -33,37 +32,39 @@ class SessionGate:
         self,
         ledger: TokenLedger,
         capacity: Callable[[], float],
-        max_hold_s: float,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._ledger = ledger
         self._capacity = capacity
-        self._max_hold_s = max_hold_s
         self._clock = clock
         self._waiting: dict[str, dict[str, _Waiting]] = {}  # By tenant and id, the oldest first.
 
-    def __len__(self) -> int:
-        return sum(map(len, list(self._waiting.values())))  # Metrics read it from a thread.
+    def count_waiting(self, tenant: str) -> int:
+        return len(self._waiting.get(tenant, ()))
 
     def hold_if_needed(self, generation: Generation) -> bool:
         """Return whether the generation must wait until `release` gives it."""
-        if not (self._max_hold_s and self._is_new_session(generation)):
+        if not (generation.max_hold_s and self._is_new_session(generation)):
             return False
         if generation.tenant not in self._waiting and self._has_room(generation):
             return False
         waiting = _Waiting(generation, since=self._clock())
         self._waiting.setdefault(generation.tenant, {})[generation.id] = waiting
+        self._ledger.sessions_on_hold += 1
         self._ledger.tokens_on_hold += len(generation.prompt)
         return True
 
     def release(self) -> Iterator[Generation]:
-        """Give those that may go on. Each must be added to the ledger before the next is taken."""
-        self._ledger.live.forget_idle()
+        """Give those that may go on. Start each in the ledger before taking the next."""
         for tenant in sorted(self._waiting, key=self._ledger.live.weighted_tokens):
             while own := self._waiting.get(tenant):
                 generation, since = next(iter(own.values()))
-                is_old = self._clock() - since >= self._max_hold_s
-                if not (is_old or self._has_room(generation)):
+                is_old = self._clock() - since >= generation.max_hold_s
+                if (
+                    not is_old
+                    and self._is_new_session(generation)
+                    and not self._has_room(generation)
+                ):
                     break
                 self.forget(generation)
                 yield generation
@@ -71,18 +72,18 @@ class SessionGate:
     def forget(self, generation: Generation) -> None:
         own = self._waiting.get(generation.tenant, {})
         if own.pop(generation.id, None):
+            self._ledger.sessions_on_hold -= 1
             self._ledger.tokens_on_hold -= len(generation.prompt)
             if not own:
                 del self._waiting[generation.tenant]
 
     def _is_new_session(self, generation: Generation) -> bool:
-        held = self._ledger.held.all
         if generation.in_background or generation.resumed or generation.transfer:
             return False
-        if generation.affinity in held or not generation.prefixes:
+        if not generation.prefixes:
             return False
-        lacking = len(generation.prompt) - tokens_in(count_held(generation.prefixes[::-1], held))
-        return lacking > max(_MIN_TOKENS, len(generation.prompt) / 4)
+        unseen = len(generation.prompt) - tokens_in(self._ledger.count_seen(generation.prefixes))
+        return unseen > max(_MIN_TOKENS, len(generation.prompt) / 4)
 
     def _has_room(self, generation: Generation) -> bool:
         live, capacity = self._ledger.live, self._capacity()

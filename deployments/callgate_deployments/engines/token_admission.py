@@ -21,14 +21,15 @@ _MAX_RECENT = 256
 class TokenAdmission:
     """Keeps the ledger, the gate for new sessions and the routers' news in step.
 
-    Call `enter` for a generation, `prompt_is_read` at its first output, and always `leave`.
+    Call `enter` for a generation, `start` when it has a slot, `prompt_is_read` at its first output,
+    and always `leave`.
     """
 
     def __init__(self, engine: LocalEngine, config: ModelConfig) -> None:
         self.ledger = TokenLedger(engine.held, engine.info.cache_tokens)
         self.news = NewsFeed(self.ledger)
-        max_hold_s = min(config.max_session_hold_s, config.queue_timeout_s / 2)
-        self.gate = SessionGate(self.ledger, lambda: engine.cache_capacity, max_hold_s)
+        self._gate = SessionGate(self.ledger, lambda: engine.cache_capacity)
+        self._max_waiting = config.max_waiting_requests
         self._engine = engine
         self._entries: dict[str, Entry] = {}  # These three are by the id of the generation.
         self._entered_at: dict[str, float] = {}
@@ -47,9 +48,11 @@ class TokenAdmission:
 
     @property
     def first_token_s(self) -> float:
-        """The mean time from entering to the first token, lately."""
-        since = time.monotonic() - _RECENT_S
-        return statistics.fmean([late for at, late in self._first_tokens if at > since] or [0])
+        """The mean time from entering to the first token lately, or else the longest wait now."""
+        now = time.monotonic()
+        if recent := [late for at, late in self._first_tokens if at > now - _RECENT_S]:
+            return statistics.fmean(recent)
+        return now - next(iter(self._entered_at.values()), now)
 
     async def enter(self, generation: Generation, on_admitted: Callable[[], None]) -> None:
         """Return when the generation may join the queue, which for most is at once."""
@@ -58,15 +61,20 @@ class TokenAdmission:
             raise unavailable("The replica has more queued than the router knew.", Declined)
         if not generation.in_background:
             self._entered_at[generation.id] = time.monotonic()
-        is_held = self.gate.hold_if_needed(generation)
-        if not is_held:
+        may_wait = self._gate.count_waiting(generation.tenant) < self._max_waiting
+        is_on_hold = may_wait and self._gate.hold_if_needed(generation)
+        if not is_on_hold:
             self._entries[generation.id] = self.ledger.add(generation)
         self.news.publish()  # Its router counts the generation itself only until it is admitted.
         on_admitted()
-        if is_held:
+        if is_on_hold:
             released = self._on_hold[generation.id] = asyncio.Event()
             self._look_again_soon()
             await released.wait()
+
+    def start(self, generation: Generation) -> None:
+        self.ledger.start(self._entries[generation.id])
+        self.news.publish()
 
     def prompt_is_read(self, generation: Generation) -> None:
         self.ledger.prompt_is_read(self._entries[generation.id])
@@ -78,7 +86,7 @@ class TokenAdmission:
     def leave(self, generation: Generation) -> None:
         self._entered_at.pop(generation.id, None)
         if self._on_hold.pop(generation.id, None):
-            self.gate.forget(generation)
+            self._gate.forget(generation)
         if entry := self._entries.pop(generation.id, None):
             self.ledger.remove(entry)
         self.news.publish()
@@ -89,8 +97,9 @@ class TokenAdmission:
 
     def _release(self) -> None:
         self._next_look = None
-        for generation in self.gate.release():
+        for generation in self._gate.release():
             self._entries[generation.id] = self.ledger.add(generation)
+            self.start(generation)  # It has been given its room.
             self._on_hold.pop(generation.id).set()
         self.news.publish()
         self._look_again_soon()

@@ -15,6 +15,9 @@ _OWN_ARGUMENTS = ("kv_transfer_config", "kv_offloading_size")
 def check_connectors(config: ModelConfig) -> None:
     if config.host_cache_gb and "kv_offloading_size" in config.engine_args:
         raise ConfigError("host_cache_gb takes the place of kv_offloading_size: give only one")
+    own_transfer = config.engine_args.get("kv_transfer_config")
+    if config.host_cache_gb and isinstance(own_transfer, dict) and "kv_connector" in own_transfer:
+        raise ConfigError("host_cache_gb would replace the kv_connector of kv_transfer_config")
     if not config.prefill:
         return
     if given := [name for name in _OWN_ARGUMENTS if name in config.engine_args]:

@@ -83,6 +83,7 @@ class VllmEngine:
             context_length=self._llm.model_config.max_model_len,  # It may be fitted to memory.
             slots=config.scheduler_config.max_num_seqs * ranks,
             cache_tokens=vllm_internals.kv_cache_tokens(self._llm) * ranks,
+            block_tokens=self._llm.vllm_config.cache_config.block_size,
         )
 
     @property

@@ -41,7 +41,7 @@ class RankCache:
 
     def __init__(self, held: HeldPrefixes, prefixes_by_id: dict[str, Sequence[Prefix]]) -> None:
         self.host_capacity = math.inf  # It shows only when the host tier first evicts.
-        self.unplaced = LRUCache[Prefix, None](_MAX_UNPLACED)
+        self._unplaced = LRUCache[Prefix, None](_MAX_UNPLACED)
         self._blocks = CachedBlocks(held)
         self._prefixes_by_id = prefixes_by_id
         self._next_number = 0
@@ -64,6 +64,15 @@ class RankCache:
             else:
                 self._blocks.clear(Tier.DEVICE)
 
+    def take_unplaced(self, prefixes: Sequence[Prefix]) -> bool:
+        """Whether the blocks of this prompt's turn before had no known place. It says so once."""
+        found = (
+            [prefix for prefix in prefixes if prefix in self._unplaced] if self._unplaced else []
+        )
+        for prefix in found:
+            del self._unplaced[prefix]
+        return bool(found)
+
     def _store(self, event: BlockStored) -> None:
         if self._group is None and event.has_every_token:
             self._group, self._block_tokens = event.group_idx, event.block_size
@@ -78,7 +87,7 @@ class RankCache:
                 event.block_hashes, event.parent_block_hash, event.block_size, prefixes
             )
             if prefixes and not is_placed:
-                self.unplaced[prefixes[-1]] = None
+                self._unplaced[prefixes[-1]] = None
 
     def _remove(self, event: BlockRemoved) -> None:
         if event.group_idx != self._group:
@@ -124,14 +133,7 @@ class VllmEvents:
         if not generation.prefixes:
             return False
         self._prefixes_by_id[generation.id] = generation.prefixes
-        unplaced = [
-            rank.unplaced.pop(prefix)
-            for rank in self._ranks
-            if rank.unplaced
-            for prefix in generation.prefixes
-            if prefix in rank.unplaced
-        ]
-        return bool(unplaced)
+        return any(rank.take_unplaced(generation.prefixes) for rank in self._ranks)
 
     def note_end(self, generation: Generation) -> None:
         """Its prefixes count as held for a moment, since its next turn may beat its events."""

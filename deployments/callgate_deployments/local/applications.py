@@ -1,6 +1,6 @@
 """The Serve applications of a private cluster, kept in step with a catalog."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import ray
 from ray import serve
@@ -11,13 +11,14 @@ from callgate_deployments.serve.names import ROUTERS_APPLICATION, application_na
 from callgate_deployments.serve.ray_internals import delete_without_waiting
 from callgate_deployments.serve.scaling import SURGE_PERCENT
 from callgate_router.config.catalog import CatalogConfig
-from callgate_router.config.replicas import Replicas
+from callgate_router.config.replicas import Prefill, Replicas
 from callgate_router.config.router import Listen
 from callgate_router.config.schema import ClusterConfig, ModelConfig
 
 # On one machine, Ray's CPUs are only bookkeeping. A replica that asked for its real share would
 # wait for ever if it was added after Ray had started.
 TOKEN_CPUS = 0.001
+_Owner = TypeVar("_Owner", ModelConfig, Prefill)
 
 
 class Applications:
@@ -48,9 +49,10 @@ class Applications:
 
     def _model_target(self, model: ModelConfig) -> Any:
         has_room = ray.available_resources().get("GPU", 0) >= gpus_of_replica(model)
-        if model.replicas.surge_percent is None and has_room:
-            replicas = model.replicas.model_copy(update={"surge_percent": SURGE_PERCENT})
-            model = model.model_copy(update={"replicas": replicas})
+        if has_room:
+            model = _with_surge(model)
+        if has_room and model.prefill:
+            model = model.model_copy(update={"prefill": _with_surge(model.prefill)})
         application = model_application(model, self._config)
         return serve.RunTarget(application, application_name(model.name), route_prefix=None)
 
@@ -61,3 +63,10 @@ class Applications:
         )
         route_prefix = None if router.listen else "/"
         return serve.RunTarget(application, ROUTERS_APPLICATION, route_prefix=route_prefix)
+
+
+def _with_surge(owner: _Owner) -> _Owner:
+    if owner.replicas.surge_percent is not None:
+        return owner
+    replicas = owner.replicas.model_copy(update={"surge_percent": SURGE_PERCENT})
+    return owner.model_copy(update={"replicas": replicas})

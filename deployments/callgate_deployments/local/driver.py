@@ -139,7 +139,7 @@ def _start_ray(config: Config, folder: Path) -> None:
 def _threads_per_worker(config: Config) -> str:
     """An equal share of the machine's cores for each worker that runs a model on the CPU."""
     cpu_models = [model for model in config.models if not model.gpus_per_worker]
-    cpu_workers = sum(model.workers * model.replicas.max for model in cpu_models)
+    cpu_workers = sum(model.workers * model.max_replicas for model in cpu_models)
     share = max(1, (os.cpu_count() or 1) // max(cpu_workers, 1))
     return os.environ.get("OMP_NUM_THREADS") or str(share)
 

@@ -47,7 +47,11 @@ class _EngineCollector(Collector):
                 "The share of the cache that live sessions need.",
                 admission.cache_fill,
             ),
-            ("held_sessions", "New sessions that wait for room in the cache.", len(admission.gate)),
+            (
+                "sessions_on_hold",
+                "New sessions that wait for room in the cache.",
+                admission.ledger.sessions_on_hold,
+            ),
         )
         counters = (
             ("prompt_tokens", "Tokens of the prompts that were read.", queue.prompt_tokens),

@@ -126,7 +126,7 @@ class EngineReplica:
         self._prompt_tokens_at_last_report = self._queue.prompt_tokens
         is_in_use = was_used or self._queue.slots.running.total()
         admission = self._queue.admission
-        load = admission.ledger.load
+        load = admission.ledger.current_load()
         return {
             OPEN_REQUESTS: max(self._open_requests(), 1 if is_in_use else 0),
             QUEUED_TOKENS: load.queued + admission.ledger.tokens_on_hold,

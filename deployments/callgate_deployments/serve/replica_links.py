@@ -131,6 +131,7 @@ class ReplicaLinks:
                 if name not in self.open and link.is_open:  # Serve may have listed it again.
                     self._add(name, link)
                 self._share_backlog(link)
+                self._share_sessions_on_hold(link)
         finally:
             call.cancel()
             self.open.pop(name, None)
@@ -183,3 +184,11 @@ class ReplicaLinks:
             waiting = link.load - link.info.slots
             half_the_difference = (link.load - idlest.load) // 2
             link.hand_over(min(waiting, half_the_difference), idlest)
+
+    def _share_sessions_on_hold(self, link: EngineLink) -> None:
+        """Move sessions that wait for room to a replica with far more of it, such as a new one."""
+        if not link.is_open or not link.view.load.sessions_on_hold:
+            return
+        emptiest = min(self.responsive().values(), key=lambda it: it.view.load.live, default=link)
+        if emptiest.view.load.live < link.view.load.live / 2:
+            link.hand_over(1, emptiest)

@@ -9,7 +9,7 @@ from callgate_deployments.channel.router_end import EngineLink
 from callgate_deployments.serve.replica_links import ReplicaLinks
 from callgate_router.config.schema import ModelConfig
 from callgate_router.core.engine import Emit, Generation
-from callgate_router.core.errors import Declined, EngineDown, EngineLost, unavailable
+from callgate_router.core.errors import Declined, EngineDown, unavailable
 from callgate_router.routing.balancing import choose_by_cost, choose_by_hash
 from callgate_router.routing.replica_view import MAX_DECLINES
 
@@ -32,7 +32,11 @@ class ReplicaPool:
         Routers that get a burst together would all choose the same one. So a replica declines a
         generation if it has more queued than the router knew, and the router chooses again.
         """
-        may_be_declined = self.config.routing == "cost" and not generation.in_background
+        config = self.config
+        if config.routing == "cost":
+            max_hold_s = min(config.max_session_hold_s, config.queue_timeout_s / 2)
+            generation = replace(generation, max_hold_s=max_hold_s)
+        may_be_declined = config.routing == "cost" and not generation.in_background
         for _ in range(MAX_DECLINES if may_be_declined and len(self.links.open) > 1 else 0):
             link = self.link_for(generation)
             with suppress(Declined):
@@ -47,7 +51,7 @@ class ReplicaPool:
         if len(links) == 1:
             return next(iter(links.values()))
         loads = {
-            name: link.load + (link.background_load if generation.in_background else 0)
+            name: link.load_in_slots + (link.background_load if generation.in_background else 0)
             for name, link in links.items()
         }
         slots, capacity = self.links.slots, self.replica_capacity
@@ -73,6 +77,6 @@ class ReplicaPool:
             order = replace(generation, max_queued_tokens=max_queued_tokens)
             while other := await link.generate(order, emit):  # It was handed over unstarted.
                 link, order = other, generation
-        except (EngineDown, EngineLost):
+        except EngineDown:
             link.failed_at = time.monotonic()  # Its cache would draw the retry straight back.
             raise

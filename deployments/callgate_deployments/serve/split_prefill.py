@@ -1,12 +1,14 @@
 """Having a long prompt read by a replica that does nothing else."""
 
-from contextlib import suppress
+from http import HTTPStatus
 
 from msgspec.structs import replace
 
+from callgate_deployments.channel.router_end import EngineLink
 from callgate_deployments.serve.replica_pool import ReplicaPool
-from callgate_router.core.engine import Admitted, Emit, Generation, Prefilled, Started, Update
-from callgate_router.core.errors import EngineDown, EngineLost, QueueFull
+from callgate_router.core.engine import Emit, Generation, Prefilled, Started, Update
+from callgate_router.core.errors import RequestError
+from callgate_router.routing.prefixes import tokens_in
 
 
 async def with_prompt_read(
@@ -16,29 +18,45 @@ async def with_prompt_read(
 
     A decoder can always read a prompt itself, so the loss of a prefiller fails nothing.
     """
-    if not _is_worth_splitting(generation, decoders):
+    prefill = decoders.config.prefill
+    # Both replicas would have to process the images. And a batch's generation may wait for longer
+    # than a prefiller keeps the blocks.
+    if not prefill or generation.images or generation.in_background:
+        return generation
+    decoder = decoders.link_for(generation)
+    lacking = _fewest_lacking(generation, decoder)
+    if lacking < prefill.min_tokens or decoder.load_in_slots >= decoder.info.slots:
         return generation
     if not prefillers.links.open:
         prefillers.links.ask_for_replica()
         return generation
+    prefiller = prefillers.link_for(generation)
+    is_swamped = prefiller.view.load.queued > 2 * prefill.replicas.target_queued_tokens
+    # A prefiller needs the whole prompt, of which the decoder may have most.
+    if is_swamped or _fewest_lacking(generation, prefiller) > 2 * lacking:
+        return generation
+    return replace(generation, transfer=await _prefill(generation, prefillers, emit))
+
+
+async def _prefill(generation: Generation, prefillers: ReplicaPool, emit: Emit) -> bytes:
     transfer = b""
 
     def receive(update: Update) -> None:
         nonlocal transfer
         if isinstance(update, Prefilled):
             transfer = update.transfer
-        elif isinstance(update, Admitted | Started):  # The decoder repeats the `CacheHit`.
+        elif isinstance(update, Started):  # Only the decoder can admit it, and it repeats the hit.
             emit(update)
 
-    with suppress(EngineDown, EngineLost, QueueFull):
+    try:
         await prefillers.generate(generation, receive)
-    return replace(generation, transfer=transfer)
+    except RequestError as error:
+        if error.status != HTTPStatus.SERVICE_UNAVAILABLE:
+            raise
+    return transfer
 
 
-def _is_worth_splitting(generation: Generation, decoders: ReplicaPool) -> bool:
-    # Both replicas would have to process the images. And a batch's generation may wait for longer
-    # than a prefiller keeps the blocks.
-    if generation.images or generation.in_background or not decoders.config.prefill:
-        return False
-    saved = decoders.link_for(generation).view.tokens_saved(generation.prefixes[::-1])
-    return len(generation.prompt) - saved >= decoders.config.prefill.min_tokens
+def _fewest_lacking(generation: Generation, link: EngineLink) -> int:
+    """A replica that has a prefix may also have nearly all tokens up to the next one."""
+    known = link.view.count_known(generation.prefixes[::-1])
+    return max(0, len(generation.prompt) - (tokens_in(known + 1) if known else 0))

@@ -53,7 +53,7 @@ class RequestAccounting:
         self.user: str | None = None
         self.capture: PendingCapture | None = None
         self.last_replica = ""
-        self.engine_has_cache = False
+        self.block_tokens = 0  # Those of that replica's cache.
         self._budget_charge = BudgetCharge(accounting.budgets, caller.tenant)
         self._reservation = QuotaReservation(accounting.quotas, caller.tenant, slot=self.id)
         self._caller = caller
@@ -129,13 +129,13 @@ class RequestAccounting:
         if not (self._is_closed or self._caller.batch_line):  # A line that is lost runs again.
             self._accounting.records.open_requests.add(self)
 
-    def started_on(self, replica: str, has_cache: bool) -> None:
+    def started_on(self, replica: str, block_tokens: int) -> None:
         """Record that an engine replica has started to generate one of the choices."""
         if not self.has_started:
             self._mark_milestone(_ENGINE_STARTED, self.series.queue_wait)
         if replica not in self._replicas:
             self._replicas.append(replica)
-        self.last_replica, self.engine_has_cache = replica, has_cache
+        self.last_replica, self.block_tokens = replica, block_tokens
 
     def step(self, choice: int, tokens: int) -> None:
         """Time one engine step of a choice, and charge its tokens. This runs for every token."""

@@ -38,7 +38,7 @@ ROUTER_KEYS = (
     "aliases", "chat_template", "default_chat_template_kwargs", "allow_control_tokens",
     "prompt_cache_mb", "tool_parser_plugin", "tool_call_parser", "reasoning_parser", "strict_tools",
     "lower_max_tokens", "max_retries", "replicas", "allowed_media_domains", "adapters", "price",
-    "routing", "prefill",
+    "routing", "prefill", "max_session_hold_s",
 )  # fmt: skip
 
 
@@ -98,9 +98,7 @@ class ModelConfig(Section):
     engine_args: dict[str, Any] = Field(default_factory=dict)
     env_vars: dict[_EnvName, _EnvValue] = Field(default_factory=dict)
     adapter_dir: str | None = None  # Where replicas keep their copies. None: a temporary folder.
-    host_cache_gb: float = Field(
-        default=0, ge=0
-    )  # GiB of each replica's host memory, for its cache.
+    host_cache_gb: float = Field(default=0, ge=0)  # GiB for each replica.
     replay: FileOrText | None = None  # The script that the replay engine plays.
     replay_step_ms: float = Field(default=20, ge=0)
     replay_cache_tokens: int = Field(default=0, ge=0)
@@ -175,6 +173,10 @@ class ModelConfig(Section):
     def min_replicas(self) -> int:
         """How many replicas always run, with those of `prefill`."""
         return self.replicas.min + (self.prefill.replicas.min if self.prefill else 0)
+
+    @property
+    def max_replicas(self) -> int:
+        return self.replicas.max + (self.prefill.replicas.max if self.prefill else 0)
 
     @property
     def hub_token(self) -> str | bool | None:

@@ -92,6 +92,7 @@ class Generation(Struct, frozen=True, omit_defaults=True):
     session: bytes = b""  # A hash of the client's own id for its session, if it gave one.
     # If the replica has more queued, the router chose it on old news, and it raises `Declined`.
     max_queued_tokens: int | None = None
+    max_hold_s: float = 0  # How long it may wait for room in the cache, if it is a new session.
     transfer: bytes = b""  # From `Prefilled`, if another replica has read the prompt.
 
 
@@ -110,7 +111,7 @@ class Started(Struct, frozen=True, array_like=True, tag="started"):
     """The generation has left the queue, and the engine is reading its prompt."""
 
     replica: str
-    has_cache: bool = True  # Whether the engine keeps prompts at all.
+    block_tokens: int = 1  # The size of the blocks in which the engine caches prompts, or else 0.
 
 
 class CacheHit(Struct, frozen=True, array_like=True, tag="cache_hit"):

@@ -160,7 +160,7 @@ class Attempt:
             self._accounting.series.pooled_inputs.inc()
             self._tasks.pop(index, None)
         elif isinstance(update, Started):
-            self._accounting.started_on(update.replica, update.has_cache)
+            self._accounting.started_on(update.replica, update.block_tokens)
             return
         elif isinstance(update, Admitted):
             self._unadmitted.discard(index)

@@ -120,6 +120,7 @@ class RetriedGeneration:
             self._is_finished = True
         elif type(update) is Admitted:
             self._is_admitted = True
+            self._has_started = False  # A prefiller may have started it before.
         elif type(update) is Started:
             self._has_started = True
         elif self._is_resumed:

@@ -10,6 +10,7 @@ FILL_WEIGHT = 6.0  # How much dearer a new token is where live prompts fill the 
 OPEN_TOKEN_COST = 0.02  # Each token of an open generation slows every step a little.
 
 _REQUEST_COST = 32
+_MAX_SESSION_CREDIT = 2048
 _NEARLY_EQUAL = 256  # Costs are no more exact than the shortest prefix.
 _PREFERENCE = 2 * _NEARLY_EQUAL  # Enough to decide between replicas that are nearly equal.
 
@@ -35,13 +36,13 @@ def cheapest_replicas(
         lacking = prompt_tokens - view.tokens_saved(longest_first)
         cost = load.queued + view.unheard_tokens + lacking
         cost += OPEN_TOKEN_COST * load.open + _REQUEST_COST * requests[name]
-        if generation.affinity in view.held:  # It is live here, so it has its room already.
-            cost -= _PREFERENCE
-        elif view.cache_tokens:
+        if view.cache_tokens:
             cost += lacking * FILL_WEIGHT * load.live / view.cache_tokens
-        # Many conversations can have one session id, so that does not waive the fill.
+        # Many conversations can have one opening or one session id, so these only tip the balance.
+        if generation.affinity in view.held:
+            cost -= _PREFERENCE
         if generation.session in view.held:
-            cost -= _PREFERENCE + lacking
+            cost -= _PREFERENCE + min(prompt_tokens, _MAX_SESSION_CREDIT)
         if generation.adapter and name in with_adapter:
             cost -= _PREFERENCE
         costs[name] = cost

@@ -11,7 +11,7 @@ from callgate_router.core.images import PlacedImage
 
 # A prompt is hashed up to each of these numbers of tokens. They are far coarser than an engine's
 # blocks, which keeps the hashing quick and the routers' indexes small.
-PREFIX_LENGTHS = (*range(256, 4096, 256), *range(4096, 2**23, 1024))
+PREFIX_LENGTHS = (*range(256, 4096, 256), *range(4096, 2**24, 1024))
 
 
 def prefixes_of(

@@ -29,6 +29,7 @@ class TokenLoad(Struct, frozen=True, array_like=True):
     queued: int = 0  # Those that it has still to compute.
     open: int = 0  # All those of the generations that wait or run.
     live: int = 0  # All that were used lately. What prompts share counts once.
+    sessions_on_hold: int = 0  # A number of generations, whose tokens count as live.
 
 
 class News(Struct, frozen=True, array_like=True):
@@ -47,10 +48,11 @@ class ReplicaView:
     def __init__(self, cache_tokens: int) -> None:
         self.cache_tokens = cache_tokens  # On the device. It is 0 if the replica reports no cache.
         self.load = TokenLoad()
-        self.held: set[Prefix] = set()
+        self.held: set[Prefix] = set()  # With the keys of the sessions that are live there.
         self.unheard_tokens = 0  # What the generations on their way will add to `load.queued`.
         self._only_in_host: set[Prefix] = set()
-        self._unheard: dict[str, int] = {}  # By the id of the generation.
+        # The tokens and the prefixes that each adds, by its id.
+        self._unheard: dict[str, tuple[int, Sequence[Prefix]]] = {}
         self._unheard_prefixes: set[Prefix] = set()
 
     def update(self, news: News) -> None:
@@ -72,23 +74,29 @@ class ReplicaView:
 
     def note_sent(self, generation: Generation) -> None:
         """Count a generation until `note_heard`, so that a burst does not all go to one replica."""
-        tokens = len(generation.prompt) - int(self.tokens_saved(generation.prefixes[::-1]))
-        self._unheard[generation.id] = tokens
+        known = self.count_known(generation.prefixes[::-1])
+        tokens = len(generation.prompt) - tokens_in(known)
+        prefixes = generation.prefixes[known:] if self.cache_tokens else ()
+        self._unheard[generation.id] = (tokens, prefixes)
         self.unheard_tokens += tokens
-        if self.cache_tokens:
-            self._unheard_prefixes.update(generation.prefixes)
+        self._unheard_prefixes.update(prefixes)
 
     def note_heard(self, id: str) -> None:
         """The replica's own news now cover this generation, or it has ended."""
-        self.unheard_tokens -= self._unheard.pop(id, 0)
-        if not self._unheard:
-            self._unheard_prefixes.clear()
+        tokens, prefixes = self._unheard.pop(id, (0, ()))
+        self.unheard_tokens -= tokens
+        self._unheard_prefixes.difference_update(prefixes)
+
+    def count_known(self, longest_first: Sequence[Prefix]) -> int:
+        """How many of a prompt's prefixes the replica holds, or is being sent."""
+        count = count_held(longest_first, self.held)
+        if self._unheard_prefixes:
+            count += count_held(longest_first[: len(longest_first) - count], self._unheard_prefixes)
+        return count
 
     def tokens_saved(self, longest_first: Sequence[Prefix]) -> float:
         """How many tokens the cache saves a prompt that has these prefixes."""
-        held = count_held(longest_first, self.held)
-        if self._unheard_prefixes:
-            held = max(held, count_held(longest_first, self._unheard_prefixes))
+        held = self.count_known(longest_first)
         tokens = tokens_in(held)
         if not (held and self._only_in_host):
             return tokens

@@ -29,6 +29,10 @@ end
 
 local clock = redis.call('TIME')
 local now = clock[1] + clock[2] / 1e6
+-- Valkey may evict any of the three keys alone, and the others would then be wrong.
+if redis.call('EXISTS', values, times, total_key) < 3 then
+  redis.call('UNLINK', values, times, total_key)
+end
 local total = tonumber(redis.call('GET', total_key) or 0)
 for index = last_read + 1, #ARGV do
   total = total - size_of(ARGV[index]) + #value + key_bytes

@@ -40,7 +40,7 @@ GENERATION = {
     "prompt": b"\x07\x00\x00\x00",
     "sampling": {"top_k": 2, "grammar": {"tag": "{}", "mask_s": 0.5}},
 }
-INFO = {"revision": "abc", "context_length": 9, "slots": 2, "cache_tokens": 0}
+INFO = {"revision": "abc", "context_length": 9, "slots": 2, "cache_tokens": 0, "block_tokens": 0}
 ADAPTER = {"name": "sql", "source": "acme/sql", "revision": "abc"}
 IMAGE = {"id": "i", "data": b"file", "param": "input[0]"}
 QUERY = {"image": IMAGE, "placeholder": [7], "max_pixels": 12, "tenant": "acme", "affinity": b""}
@@ -80,11 +80,11 @@ def step(update, sent):
         step(ImageTokens([7, 7], 4, 3), ["image_tokens", [7, 7], 4, 3]),
         step(Pooled(b"1234"), ["pooled", b"1234"]),
         step(Admitted(), ["admitted"]),
-        step(Started("r"), ["started", "r", True]),
+        step(Started("r"), ["started", "r", 1]),
         step(Prefilled(b"where"), ["prefilled", b"where"]),
         (
             Step([], 0, [News(TokenLoad(1, 2, 3), {b"p": Tier.HOST})]),
-            ["step", [], 0, [[[1, 2, 3], {b"p": 1}]]],
+            ["step", [], 0, [[[1, 2, 3, 0], {b"p": 1}]]],
             protocol.decode_report,
         ),
         step(CacheHit(16), ["cache_hit", 16]),

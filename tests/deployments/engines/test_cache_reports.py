@@ -110,7 +110,7 @@ async def test_a_prompt_is_queued_until_it_is_read_and_a_router_with_old_news_is
         await replica.run(random_ids(2, 10), max_queued_tokens=2048)
     await replica.run(random_ids(2, 10), max_queued_tokens=replica.view.max_queued)
     assert reading.done()
-    assert replica.queue.admission.ledger.load == TokenLoad(queued=0, open=0, live=3072)
+    assert replica.queue.admission.ledger.current_load() == TokenLoad(queued=0, open=0, live=3072)
 
 
 @run
@@ -123,7 +123,9 @@ async def test_a_held_session_starts_when_the_engine_has_time_and_may_be_cancell
     updates = []
     held, cancelled = [
         asyncio.create_task(
-            replica.queue.generate(generation_of(random_ids(n, 3072)), updates.append)
+            replica.queue.generate(
+                generation_of(random_ids(n, 3072), max_hold_s=60), updates.append
+            )
         )
         for n in (3, 4)
     ]
@@ -141,21 +143,25 @@ def full():
     clock = SimpleNamespace(now=0)
     ledger = TokenLedger(HeldPrefixes(), 20_000, lambda: clock.now)
     for seed in (1, 2, 1, 2):
-        ledger.remove(ledger.add(session(seed, tokens=8192)))
+        entry = ledger.add(session(seed, tokens=8192))
+        ledger.start(entry)
+        ledger.remove(entry)
     reading = ledger.add(generation_of([1] * 10))
-    gate = SessionGate(ledger, lambda: 20_000, max_hold_s=30, clock=lambda: clock.now)
+    gate = SessionGate(ledger, lambda: 20_000, clock=lambda: clock.now)
     return SimpleNamespace(gate=gate, ledger=ledger, clock=clock, reading=reading)
 
 
 def session(seed, tokens=4096, tenant="a", **fields):
-    return generation_of(random_ids(seed, tokens), affinity=b"%d" % seed, tenant=tenant, **fields)
+    return generation_of(
+        random_ids(seed, tokens), affinity=b"alike", tenant=tenant, max_hold_s=30, **fields
+    )
 
 
 @pytest.mark.parametrize(
     ("generation", "is_held"),
     [
         pytest.param(session(3), True, id="a new session"),
-        pytest.param(session(1, tokens=12_000), False, id="a live one"),
+        pytest.param(session(1, tokens=10_500), False, id="a live one"),
         pytest.param(session(3, tokens=1500), False, id="a short one"),
         pytest.param(session(3, resumed=5), False, id="one that is resumed"),
         pytest.param(session(3, tenant="b"), False, id="one within its tenant's share"),
@@ -177,7 +183,25 @@ def test_a_held_session_goes_on_when_it_has_waited_its_time(full):
 
 def test_prompts_that_never_come_back_hold_nobody_and_idle_ones_are_forgotten(full):
     full.clock.now = LIVE_FOR_S
-    assert (full.ledger.load.live, full.ledger.held.all) == (0, {})
+    assert (full.ledger.current_load().live, full.ledger.held.all) == (0, {})
     for seed in range(10, 20):
         assert not full.gate.hold_if_needed(session(seed))
-        full.ledger.add(session(seed))
+        full.ledger.start(full.ledger.add(session(seed)))
+
+
+def test_the_choices_of_one_request_go_on_together(full):
+    choices = [session(3) for _ in range(3)]
+    assert all(map(full.gate.hold_if_needed, choices))
+    full.ledger.remove(full.reading)
+    for generation in full.gate.release():
+        full.ledger.start(full.ledger.add(generation))
+    assert full.ledger.sessions_on_hold == 0
+
+
+def test_a_prompt_is_live_while_it_runs_and_not_if_it_never_starts(full):
+    full.ledger.start(full.ledger.add(session(3)))
+    for seconds in range(0, 3 * LIVE_FOR_S, 10):
+        full.clock.now = seconds
+        full.ledger.remove(full.ledger.add(session(4)))
+        load = full.ledger.current_load()
+    assert load.live == 4096

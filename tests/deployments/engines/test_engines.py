@@ -103,7 +103,7 @@ def loaded(load_engine, name):
 def test_admission_comes_first_and_the_stop_token_last(loaded, name):
     outputs = loaded.outputs()
     *steps, last = with_tokens(outputs)
-    assert outputs[:2] == [Admitted(), Started("local", has_cache=name == "vllm")]
+    assert outputs[:2] == [Admitted(), Started("local", block_tokens=128 if name == "vllm" else 0)]
     assert {type(step) for step in steps} == {Tokens}
     assert (last.reason, last.ids[-1]) == ("stop", loaded.model.checkpoint.end_tokens[0])
     assert outputs[-1] is last

@@ -4,6 +4,7 @@ import json
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 
 import pytest
 
@@ -46,6 +47,7 @@ def server(tmp_path_factory):
                     "replay_cache_tokens": 0,
                     "replay_step_ms": 20,
                 },
+                replay | {"name": "split", "prefill": {}},
             ],
             "router": {"replicas": 2},
             "store": store.url,
@@ -112,6 +114,18 @@ def test_long_prompts_that_come_together_are_spread(server):
 def test_prompts_with_one_session_id_stay_together(server, hint):
     homes = {complete(server, random_ids(f"{hint} {n}", 300), **hint)[0] for n in range(8)}
     assert len(homes) == 1
+
+
+def test_a_prompt_is_split_only_if_much_is_new_and_the_prefiller_has_the_rest(server):
+    def is_split(seed, tokens):
+        body = {"model": "split", "prompt": random_ids(seed, tokens), "max_tokens": 1}
+        return len(record(server, server.http.post("/v1/completions", json=body))["replicas"]) == 2
+
+    seeds = count()
+    wait_for(lambda: all(is_split(next(seeds), 1024) for _ in range(8)))
+    assert [is_split("a", tokens) for tokens in (5100, 5200, 7500)] == [True, False, True]
+    assert not any(is_split("b", tokens) for tokens in range(900, 5500, 900))
+    assert not is_split("b", 7500)
 
 
 def test_tokens_add_a_replica_and_the_one_with_less_that_is_live_leaves(server):

@@ -43,9 +43,11 @@ def choices(better, worse, loads=(0, 0), generation=TURN):
         pytest.param(view(8192), view(8192, Tier.HOST), id="the device before the host"),
         pytest.param(view(8192, Tier.HOST), view(4096), id="the host before computing"),
         pytest.param(view(), view(2048, live=50_000), id="room before a shared system prompt"),
-        pytest.param(view(also=[b"opening"], live=90_000), view(), id="its own live session"),
-        pytest.param(view(also=[b"session"], live=10_000), view(), id="the client's session id"),
+        pytest.param(view(also=[b"opening"]), view(), id="where the conversation is live"),
+        pytest.param(view(), view(also=[b"opening"], live=9000), id="but many may open alike"),
+        pytest.param(view(also=[b"session"], live=2000), view(), id="the client's session id"),
         pytest.param(view(), view(also=[b"session"], live=90_000), id="which is only a hint"),
+        pytest.param(view(8192), view(also=[b"session"]), id="and counts less than a long hit"),
     ],
 )
 def test_the_cheaper_replica_is_chosen(better, worse):
@@ -103,3 +105,11 @@ def image_at(start, id):
 def test_prompts_share_hashes_only_as_far_as_they_can_share_a_cache(other, shared):
     own = {"ids": pack_ids(IDS[:1024]), "salt": "mine", "images": image_at(300, "red")}
     assert len(set(prefixes_of(**own)) & set(prefixes_of(**own | other))) == shared
+
+
+def test_a_declined_prompt_does_not_pass_for_cached_while_another_is_on_its_way():
+    replica = view()
+    replica.note_sent(generation_of(random_ids(1, 4096)))
+    replica.note_sent(TURN)
+    replica.note_heard(TURN.id)
+    assert (replica.tokens_saved(TURN.prefixes[::-1]), replica.unheard_tokens) == (0, 4096)

@@ -206,3 +206,10 @@ def test_a_tenants_new_values_evict_only_its_own_oldest():
     with valkey() as store:
         for url in (store.url, None):
             assert asyncio.run(remaining(url)) == ([0, 3, 4, 5], b"theirs")
+
+
+def test_independent_requests_that_look_alike_have_missed_nothing(server):
+    examples = conversation()[:3]
+    questions = [[*examples, *user(it + LONG + "#hello")] for it in "ab"]
+    documents = [[{"role": "system", "content": it + LONG}, *user("#hello")] for it in "ab"]
+    assert [record_of(server, each)["cache_miss"] for each in questions + documents] == [None] * 4

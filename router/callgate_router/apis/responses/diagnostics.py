@@ -13,7 +13,7 @@ def diagnostics(usage: Usage) -> Json:
         return {"type": "comparison_response_not_found"}
     is_miss = comparison.is_miss(usage.cached_tokens)
     if not comparison.change:
-        return {"type": "unavailable" if is_miss else "cache_hit"}
+        return {"type": "unavailable" if is_miss or not usage.cached_tokens else "cache_hit"}
     if comparison.change == "template_rewrote" and not is_miss:
         return {"type": "cache_hit"}
     return {
