@@ -93,6 +93,8 @@ def _start_proxy(stack, program, port):
 
 @contextmanager
 def _running(command, environment=None):
+    # A shell's background job ignores Ctrl-C. The process would inherit that, and never stop.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen(list(map(str, command)), env=environment, stdout=sys.stderr) as process:
         try:
             yield
