@@ -44,7 +44,8 @@ class Fragile:
         await self._engine.generate(generation, outputs.append)
         for output in outputs[: 2 + self.lives.pop(0)]:
             emit(output)
-            emit(Admitted())
+            if output == Admitted():
+                emit(output)  # As when it is handed over to another replica.
             await asyncio.sleep(0)
         raise unavailable("The engine died.", EngineLost)
 
