@@ -15,9 +15,9 @@ from tests.support.servers import wait_for
 
 _SESSIONS = 6
 _TURNS = 5
-_FIRST_TOKENS = 1500
-_TOKENS_PER_TURN = 150
-_CACHE_TOKENS = 8192  # Three sessions fit in it, and four do not.
+_FIRST_TOKENS = 2100
+_TOKENS_PER_TURN = 100
+_CACHE_TOKENS = 8192  # At every turn, three sessions fit in it, and four do not.
 _FLAGS = [
     *("--replicas", "2", "--enforce-eager", "--max-model-len", "4096", "--database", "none"),
     *("--block-size", "128", "--num-gpu-blocks-override", str(_CACHE_TOKENS // 128)),
