@@ -20,11 +20,12 @@ from callgate_router.config.loading import parse_config
 from callgate_router.config.schema import ModelConfig
 from callgate_router.core.errors import ConfigError
 from callgate_router.models.adapters import with_room_for_adapters
-from callgate_router.models.chat import load_chat
+from callgate_router.models.chat import Chat, load_chat
 from callgate_router.models.checkpoint import Checkpoint
 from callgate_router.models.formats.chosen_parser import find_chosen_parser
 from callgate_router.models.formats.report import report
 from callgate_router.models.formats.resolution import ResolvedFormat, resolve_format
+from callgate_router.models.prompts.join_proof import find_join_problem_in_text
 
 SUMMARY = "prove that a model's tool calls can be read, or check a configuration"
 
@@ -44,8 +45,13 @@ def run(words: list[str]) -> int:
             _format_of_source(keys) if "model" in keys else _format_of_case(case, keys)
         )
         return 0 if replay(case, resolved_format.format) else 1
-    resolved_format = _format_of_source(keys)
-    print(report(resolved_format))
+    if _is_template(keys):
+        resolved_format = _format_of_source(keys)
+        join_problem = find_join_problem_in_text(resolved_format)
+    else:
+        chat = _load_chat(_parse_model(keys))
+        resolved_format, join_problem = chat.resolved_format, chat.joiner.problem
+    print(report(resolved_format, join_problem))
     return 1 if resolved_format.problem else 0
 
 
@@ -80,11 +86,15 @@ def _read_model_keys(words: list[str]) -> dict[str, Any]:
     return keys
 
 
-def _format_of_source(keys: dict[str, Any]) -> ResolvedFormat:
+def _is_template(keys: dict[str, Any]) -> bool:
     source = Path(keys["model"]).expanduser()
-    if source.is_file() or source.suffix in _TEMPLATE_SUFFIXES:
+    return source.is_file() or source.suffix in _TEMPLATE_SUFFIXES
+
+
+def _format_of_source(keys: dict[str, Any]) -> ResolvedFormat:
+    if _is_template(keys):
         return _format_of_template(_parse_model(keys | {"chat_template": keys["model"]}))
-    return _format_of_model(_parse_model(keys))
+    return _load_chat(_parse_model(keys)).resolved_format
 
 
 def _format_of_case(case: Case, flags: dict[str, Any]) -> ResolvedFormat:
@@ -94,7 +104,7 @@ def _format_of_case(case: Case, flags: dict[str, Any]) -> ResolvedFormat:
     if config.chat_template:
         return _format_of_template(config)
     if not case.template:
-        return _format_of_model(config)
+        return _load_chat(config).resolved_format
     try:
         template = Template(case.template.source, case.template.variables)
         analysis = TemplateAnalysis(template, case.template.end_tokens)
@@ -122,14 +132,14 @@ def _format_of_template(config: ModelConfig) -> ResolvedFormat:
     return resolve_format(analysis, find_chosen_parser(config, checkpoint=None))
 
 
-def _format_of_model(config: ModelConfig) -> ResolvedFormat:
+def _load_chat(config: ModelConfig) -> Chat:
     checkpoint = Checkpoint(config)
     if checkpoint.task != "generate":
         raise ConfigError(f"the task of {config.model} is to {checkpoint.task}: it makes no calls")
     chat = load_chat(checkpoint)
     if not chat:
         raise ConfigError(f"{config.model} has no chat template: give one with --chat-template")
-    return chat.resolved_format
+    return chat
 
 
 def _check_configuration(launch: Launch) -> int:

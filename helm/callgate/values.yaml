@@ -19,6 +19,8 @@ api_keys: []
 drain_timeout_s: 600
 # How long stored responses are kept, and how much room they may take (docs/api.md).
 stored_responses: {}
+# The same for the tokens that `exact_history` remembers (docs/tokens.md).
+exact_histories: {}
 # The database for usage, budgets, issued keys, captures and batches (docs/database.md). Give the
 # URL of your own PostgreSQL here or in existingSecrets.database, or set postgresql.enabled.
 # With none of them, those features say that they need one.

@@ -87,6 +87,11 @@ PANELS: dict[str, list[Panel]] = {
             {"{{model}}": rate("relaxed_grammars_total", by="model")},
         ),
         Panel(
+            "Requests with exact_history, by how their prompt was built",
+            "reqps",
+            {"{{outcome}}": rate("histories_total", by="outcome")},
+        ),
+        Panel(
             "Routers",
             "short",
             {

@@ -16,7 +16,7 @@ from callgate_router.config.database import Retention
 from callgate_router.config.keys import Digests, Keys
 from callgate_router.config.router import RouterConfig
 from callgate_router.config.routes import RouteConfig
-from callgate_router.config.schema import ModelConfig, StoredResponses
+from callgate_router.config.schema import ExactHistories, ModelConfig, StoredResponses
 
 Json = dict[str, Any]
 StringMap = dict[str, str]
@@ -229,9 +229,10 @@ class Chart(ValuesSection):
     api_keys: Digests
     drain_timeout_s: Count
     stored_responses: StoredResponses
-    # Values that `helm upgrade --reuse-values` takes from an earlier release lack the next four.
+    # Values that `helm upgrade --reuse-values` takes from an earlier release lack the next five.
     database: str = Field(default="", pattern=r"^(postgres(ql)?://.+)?\s*$")
     retention: Retention = Retention()
+    exact_histories: ExactHistories = ExactHistories()
     capture: bool = False
     postgresql: Postgresql = Postgresql()
     otlp_endpoint: str = Field(pattern="^(https?://.+)?$")

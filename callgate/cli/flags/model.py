@@ -107,6 +107,11 @@ def add_engine_flags(add: Callable[..., Any]) -> None:
         help="hold every call to the model's format and its tool's schema while decoding",
     )
     add(
+        "--exact-history",
+        action="store_true",
+        help="when a reply is sent back, put the very tokens that were generated in the prompt",
+    )
+    add(
         "--price",
         type=read_value,
         metavar="JSON",

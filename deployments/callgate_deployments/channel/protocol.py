@@ -27,7 +27,7 @@ from callgate_router.core.ids import pack_ids
 from callgate_router.core.images import ImageQuery, ImageTokens
 from callgate_router.routing.replica_view import News
 
-PROTOCOL_VERSION = 4
+PROTOCOL_VERSION = 5
 _VERSION_WITHOUT_HELLO = 1
 _ERROR_CLASSES = {
     error.__name__: error

@@ -14,12 +14,12 @@ from callgate_router.core.engine import (
     Admitted,
     CacheHit,
     Emit,
+    Finished,
     Generation,
     GrammarVerdict,
     Output,
-    Pooled,
-    Prefilled,
     Started,
+    Tokens,
 )
 from callgate_router.core.errors import (
     EngineDown,
@@ -149,7 +149,7 @@ class QueuedEngine:
             if isinstance(output, CacheHit):
                 self.cached_tokens += output.tokens
                 slots.charge(generation, -output.tokens)  # A refund of the prompt's cost.
-            elif not isinstance(output, Pooled | Prefilled):
+            elif isinstance(output, Tokens | Finished):
                 slots.charge(generation, len(output.ids))
             emit(output)
 

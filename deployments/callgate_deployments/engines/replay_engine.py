@@ -28,6 +28,9 @@ from callgate_router.core.images import ImageQuery
 from callgate_router.models.checkpoint import Checkpoint
 
 MATCH_WINDOW = 200  # An entry's `match` is looked for in this many of the prompt's last tokens.
+_FIELDS_THAT_NEED_LOGITS = (
+    "logprobs", "prompt_logprobs", "logit_bias", "allowed_token_ids", "bad_words",
+)  # fmt: skip
 
 
 class Entry(msgspec.Struct, forbid_unknown_fields=True):
@@ -95,10 +98,9 @@ class ReplayEngine:
         read_script(config)
 
     async def check(self, generation: Generation) -> None:
-        if generation.sampling.logprobs is not None:
-            raise unsupported("logprobs", "the replay engine")
-        if generation.sampling.logit_bias:
-            raise unsupported("logit_bias", "the replay engine")
+        for field in _FIELDS_THAT_NEED_LOGITS:
+            if getattr(generation.sampling, field) not in (None, (), {}):
+                raise unsupported(field, "the replay engine")
         self._scripted_tokens(generation)
 
     async def generate(self, generation: Generation, emit: EmitOutput) -> None:
@@ -153,7 +155,8 @@ class ReplayEngine:
         """
         sampling = generation.sampling
         limit = sampling.max_tokens or self.info.context_length - len(generation.prompt)
-        tokens = islice(cycle(self._scripted_tokens(generation)), generation.resumed, None)
+        script = self._scripted_tokens(generation)
+        tokens = islice(cycle(script), _place_after(generation.resumed_tokens, script), None)
         for count, token in enumerate(tokens, 1):
             reply.append(token)
             if token in sampling.stop_token_ids and count > sampling.min_tokens:
@@ -173,3 +176,11 @@ class ReplayEngine:
         loop = asyncio.get_running_loop()
         due = max(due + self._checkpoint.config.replay_step_ms / 1000, loop.time())
         self._next_step = loop.call_at(due, self._step, due) if self._playing else None
+
+
+def _place_after(resumed: list[int], script: list[int]) -> int:
+    """Where the script goes on. If the router has ended its reasoning, that is after the marker."""
+    for place, (token, scripted) in enumerate(zip(resumed, script, strict=False)):
+        if token != scripted and resumed[-1] in script[place:]:
+            return script.index(resumed[-1], place) + 1
+    return len(resumed)

@@ -46,4 +46,5 @@ class GrammarMatcher:
         return allowed[0]
 
     def accept(self, token: int) -> None:
-        self._matcher.accept_token(token)
+        if not self._matcher.accept_token(token):
+            raise grammar_dead_end()

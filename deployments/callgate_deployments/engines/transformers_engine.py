@@ -18,10 +18,10 @@ from callgate_deployments.engines.interface import EmitOutput, info_from_checkpo
 from callgate_deployments.engines.torch_grammar import GrammarCompiler, GrammarMatcher
 from callgate_deployments.engines.torch_images import TorchImages
 from callgate_deployments.engines.torch_pooler import TorchPooler
-from callgate_deployments.engines.torch_sampler import Sampler
+from callgate_deployments.engines.torch_sampler import PromptScorer, Sampler
 from callgate_router.config.schema import ModelConfig
 from callgate_router.core.engine import Adapter, Finished, Generation, Output, Tokens
-from callgate_router.core.errors import ConfigError
+from callgate_router.core.errors import ConfigError, unsupported
 from callgate_router.core.images import ImageQuery
 from callgate_router.models.checkpoint import Checkpoint
 
@@ -84,6 +84,8 @@ class TransformersEngine:
             )
 
     async def check(self, generation: Generation) -> None:
+        if generation.images and generation.sampling.prompt_logprobs is not None:
+            raise unsupported("prompt_logprobs", "the transformers engine, with images")
         if grammar := generation.sampling.grammar:
             await asyncio.to_thread(self._grammars.compile, grammar)  # The result is cached.
 
@@ -140,19 +142,14 @@ class TransformersEngine:
         if sampling.grammar:
             compiled = self._grammars.compile(sampling.grammar)
             matcher = GrammarMatcher(compiled, sampling.stop_token_ids)
-        unread = generation.prompt[sequence.length :].tolist()
+            for token in generation.resumed_tokens:
+                matcher.accept(token)
+        yield from _read_prompt(generation, sequence)
         while True:
-            if unread:
-                sequence.read(unread[:_PREFILL_TOKENS])
-                unread = unread[_PREFILL_TOKENS:]
-            if unread:
-                yield None
-                continue
             logits = sequence.logits
             token = sampler.choose(matcher.restrict(logits) if matcher else logits)
             if matcher:
                 matcher.accept(token)
-            unread = [token]
             logprobs = sampler.score(logits, token)
             if token in sampling.stop_token_ids:
                 yield Finished("stop", [token], logprobs)
@@ -160,6 +157,21 @@ class TransformersEngine:
                 yield Finished("length", [token], logprobs)
             else:
                 yield Tokens([token], logprobs)
+            sequence.read([token])
+
+
+def _read_prompt(generation: Generation, sequence: "_Sequence") -> Iterator[Output | None]:
+    unread = generation.prompt[sequence.length :].tolist()
+    alternatives = generation.sampling.prompt_logprobs
+    scorer = None if alternatives is None else PromptScorer(unread, alternatives)
+    for start in range(0, len(unread), _PREFILL_TOKENS):
+        if start:
+            yield None
+        logits = sequence.read(unread[start : start + _PREFILL_TOKENS], all_logits=bool(scorer))
+        if scorer:
+            scorer.add(logits)
+    if scorer:
+        yield scorer.scores
 
 
 class _Sequence:
@@ -174,7 +186,10 @@ class _Sequence:
         self._rope_deltas = None
 
     @torch.inference_mode()
-    def read(self, ids: list[int], image_inputs: dict[str, Any] | None = None) -> None:
+    def read(
+        self, ids: list[int], image_inputs: dict[str, Any] | None = None, all_logits: bool = False
+    ) -> torch.Tensor:
+        """Return a row of logits for the last of the ids, or with `all_logits` for each."""
         base = self._network.base_model
         if hasattr(base, "rope_deltas"):
             base.rope_deltas = self._rope_deltas
@@ -182,13 +197,15 @@ class _Sequence:
             torch.tensor([ids]),
             past_key_values=self._cache,
             use_cache=True,
-            logits_to_keep=1,
+            logits_to_keep=len(ids) if all_logits else 1,
             **(image_inputs or {}),
         )
         self._cache = result.past_key_values
         self._rope_deltas = getattr(base, "rope_deltas", None)
         self.length += len(ids)
-        self.logits = result.logits[0, -1].float()
+        rows: torch.Tensor = result.logits[0]
+        self.logits = rows[-1].float()
+        return rows
 
 
 def _network_class(checkpoint: Checkpoint) -> Any:

@@ -8,7 +8,6 @@ from msgspec import msgpack
 from PIL.Image import Image as Picture
 from prometheus_client import Metric
 from vllm import envs
-from vllm.sampling_params import RequestOutputKind, StructuredOutputsParams
 
 from callgate_deployments.engines import vllm_internals
 from callgate_deployments.engines.held_prefixes import HeldPrefixes
@@ -24,19 +23,21 @@ from callgate_deployments.engines.vllm_internals import (
     GracefulHTTPError,
     VLLMClientError,
 )
+from callgate_deployments.engines.vllm_sampling import (
+    generated_tokens,
+    prompt_scores,
+    sampling_params,
+)
 from callgate_deployments.engines.vllm_stats import CacheUsage, vllm_metrics
 from callgate_router.config.schema import ModelConfig
 from callgate_router.core.engine import (
     Adapter,
     CacheHit,
-    Finished,
     Generation,
-    Logprob,
     Pooled,
     Pooling,
     Prefilled,
     Sampling,
-    Tokens,
     check_context,
 )
 from callgate_router.core.errors import (
@@ -44,7 +45,6 @@ from callgate_router.core.errors import (
     EngineDown,
     EngineLost,
     RequestError,
-    grammar_dead_end,
     unavailable,
 )
 from callgate_router.core.images import ImageQuery
@@ -65,6 +65,7 @@ class VllmEngine:
         self._is_prefiller = is_prefiller
         self._has_host_tier = bool(checkpoint.config.host_cache_gb)
         arguments, config = vllm_config(checkpoint, is_prefiller, self._events.config)
+        vllm_internals.let_grammars_resume(config)
         self._cache_usage = CacheUsage()
         self._stats_logged_at = time.monotonic()
         self._llm = AsyncLLM.from_vllm_config(
@@ -125,7 +126,7 @@ class VllmEngine:
             param="prompt",
         )
         try:
-            vllm_internals.verify_sampling_params(self._llm, _sampling_params(generation.sampling))
+            vllm_internals.verify_sampling_params(self._llm, sampling_params(generation.sampling))
         except (VLLMClientError, ValueError) as error:
             raise _refusal(error) from None
 
@@ -170,7 +171,7 @@ class VllmEngine:
         extra_args = self._extra_args(generation)
         for tries_left in reversed(range(_TRIES_WITH_IMAGES if generation.images else 1)):
             prompt = await self._prompt(generation)
-            params = _sampling_params(sampling, extra_args)
+            params = sampling_params(sampling, extra_args)
             is_first = True
             results = self._llm.generate(
                 prompt,
@@ -185,8 +186,10 @@ class VllmEngine:
                         break
                     if is_first and result.num_cached_tokens:
                         emit(CacheHit(result.num_cached_tokens))
+                    if is_first and sampling.prompt_logprobs is not None:
+                        emit(prompt_scores(result, sampling.prompt_logprobs))
                     is_first = False
-                    output = _output(result, sampling)
+                    output = generated_tokens(result, sampling)
                     emit(_prefilled(result) if self._is_prefiller else output)
                 else:
                     return
@@ -196,6 +199,8 @@ class VllmEngine:
         arguments: dict[str, Any] = {}
         if self._events.expect(generation):
             arguments["kv_cache_report_mode"] = "full"
+        if generation.resumed:
+            arguments[vllm_internals.RESUMED_TOKENS] = generation.resumed
         if self._is_prefiller:
             arguments["kv_transfer_params"] = {"do_remote_decode": True}
         elif generation.transfer:
@@ -228,49 +233,3 @@ def _refusal(error: Exception) -> RequestError:
 def _prefilled(result: Any) -> Prefilled:
     where = result.kv_transfer_params
     return Prefilled(transfer=msgpack.encode(where) if where else b"")
-
-
-def _sampling_params(sampling: Sampling, extra_args: dict[str, Any] | None = None) -> Any:
-    grammar = sampling.grammar
-    return vllm_internals.ParamsWithTriedGrammar(
-        detokenize=False,
-        output_kind=RequestOutputKind.DELTA,
-        structured_outputs=StructuredOutputsParams(structural_tag=grammar.tag) if grammar else None,
-        stop_token_ids=list(sampling.stop_token_ids),
-        max_tokens=sampling.max_tokens,
-        min_tokens=sampling.min_tokens,
-        temperature=sampling.temperature,
-        top_p=sampling.top_p,
-        top_k=sampling.top_k,
-        min_p=sampling.min_p,
-        presence_penalty=sampling.presence_penalty,
-        frequency_penalty=sampling.frequency_penalty,
-        repetition_penalty=sampling.repetition_penalty,
-        seed=sampling.seed,
-        logit_bias=sampling.logit_bias,
-        logprobs=sampling.logprobs,
-        ignore_eos=sampling.ignore_eos,
-        extra_args=extra_args or None,
-    )
-
-
-def _output(result: Any, sampling: Sampling) -> Tokens | Finished:
-    [delta] = result.outputs
-    ids = list(delta.token_ids)
-    reason = delta.finish_reason
-    alternatives = sampling.logprobs
-    if reason == "error" and sampling.grammar:
-        raise grammar_dead_end()
-    if reason not in (None, "stop", "length"):
-        raise unavailable(f"vLLM ended the generation early, with the reason {reason!r}.")
-    logprobs = None
-    if alternatives is not None:
-        steps = zip(ids, delta.logprobs, strict=True)
-        logprobs = [_logprob(token, candidates, alternatives) for token, candidates in steps]
-    return Finished(reason, ids, logprobs) if reason else Tokens(ids, logprobs)
-
-
-def _logprob(token: int, candidates: dict[int, Any], alternatives: int) -> Logprob:
-    ranked = sorted(candidates.items(), key=lambda item: -item[1].logprob)
-    likeliest = [(id, entry.logprob) for id, entry in ranked[:alternatives]]
-    return Logprob(candidates[token].logprob, likeliest)

@@ -4,6 +4,7 @@ Any release may move these. `test_vllm_internals.py` then fails, and only this f
 """
 
 import argparse
+from functools import partial
 from typing import Any
 
 from msgspec import Struct, msgpack
@@ -47,6 +48,44 @@ class ParamsWithTriedGrammar(SamplingParams):  # type: ignore[misc]
         self.structured_outputs.structural_tag = _SMALLEST_TAG  # The other checks still apply.
         super()._validate_structured_outputs(*arguments)
         self.structured_outputs.structural_tag = tag
+
+
+RESUMED_TOKENS = "callgate_resumed_tokens"
+"""A key of `extra_args`: how many of the prompt's last tokens the grammar has to begin with."""
+
+
+def let_grammars_resume(config: Any) -> None:
+    """Have the engine follow `RESUMED_TOKENS`. By itself, it starts each grammar from the top.
+
+    Grammars live in the engine's own process, where only the scheduler can be replaced. It stays
+    the one that vLLM has chosen.
+    """
+    schedulers = config.scheduler_config
+    schedulers.scheduler_cls = partial(_new_scheduler, schedulers.get_scheduler_cls())
+
+
+def _new_scheduler(scheduler_class: Any, **arguments: Any) -> Any:
+    grammars = arguments["structured_output_manager"]
+    grammars._create_grammar = partial(_resumed_grammar, grammars._create_grammar)
+    return scheduler_class(**arguments)
+
+
+def _resumed_grammar(create_grammar: Any, request: Any, backend: Any) -> Any:
+    grammar = create_grammar(request, backend)
+    count = (request.sampling_params.extra_args or {}).get(RESUMED_TOKENS)
+    if count and not grammar.accept_tokens(request.request_id, request.prompt_token_ids[-count:]):
+        raise ValueError("The tokens so far do not fit the grammar.")  # It fails that request.
+    return grammar
+
+
+def set_bad_words(params: Any, token_ids: list[list[int]]) -> None:
+    """The public field takes only text, which vLLM would tokenize on the event loop."""
+    params._bad_words_token_ids = token_ids
+
+
+def prompt_logprob_rows(result: Any) -> Any:
+    """The ids, logprobs and ranks of all tokens but the first, as arrays. See `PromptScores`."""
+    return result.prompt_logprobs[1:].rows()
 
 
 def has_device() -> bool:

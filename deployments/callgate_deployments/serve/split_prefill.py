@@ -23,6 +23,8 @@ async def with_prompt_read(
     # than a prefiller keeps the blocks.
     if not prefill or generation.images or generation.in_background:
         return generation
+    if generation.sampling.prompt_logprobs is not None:
+        return generation  # Only a replica that reads the prompt has them.
     decoder = decoders.link_for(generation)
     lacking = _fewest_lacking(generation, decoder)
     if lacking < prefill.min_tokens or decoder.load_in_slots >= decoder.info.slots:

@@ -19,7 +19,7 @@ may change without a restart is under `deployments` instead. */}}
 {{- $router := merge $fixed ($values.router | default dict) (dict "replicas" $replicas) -}}
 {{- if $values.tlsSecret }}{{ $_ := set $router "tls" (dict "certfile" "/etc/callgate-tls/tls.crt" "keyfile" "/etc/callgate-tls/tls.key") }}{{ end -}}
 {{- $args := merge (dict "router" $router "tenants_file" "/etc/callgate/tenants.yaml" "usage_log" "/proc/1/fd/1") (last .) -}}
-{{- range $key, $value := pick $values "stored_responses" "otlp_endpoint" "retention" "capture" }}{{ if $value }}{{ $_ := set $args $key $value }}{{ end }}{{ end -}}
+{{- range $key, $value := pick $values "stored_responses" "exact_histories" "otlp_endpoint" "retention" "capture" }}{{ if $value }}{{ $_ := set $args $key $value }}{{ end }}{{ end -}}
 {{- if $values.capture }}{{ include "callgate.requireDatabase" (list (first .) "capture") }}{{ end -}}
 {{- /* Records wait there while the database is down. The volume outlives a container, but not its pod. */ -}}
 {{- if include "callgate.database" (first .) }}{{ $_ := set $args "state_dir" "/tmp/callgate" }}{{ end -}}

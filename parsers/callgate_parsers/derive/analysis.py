@@ -34,6 +34,7 @@ class TemplateAnalysis:
         format: The derived format. It has no calls if the template writes none, or none that can
             be read back.
         conventions: The shape of message that the template expects.
+        stops: The texts with which the template ends a reply's turn, and the `end_tokens`.
         trials: Replies as the template writes them, with which any format can be tested.
         crash: The template's own error on an ordinary conversation, if it has one.
         renders: Whether the template shows a user's question at all.
@@ -53,6 +54,7 @@ class TemplateAnalysis:
         self.conventions = find_conventions(template)
         prober = Prober(template, self.conventions)
         turns = Turns(prober, end_tokens)
+        self.stops = turns.stops
         self.trials = make_trials(turns)
 
         self.tool_prompt = prober.render([], ANSWER_REPLY.tools, generation_prompt=True)

@@ -36,10 +36,10 @@ class Turns:
         answer = self._without_empty_reasoning(self.lead + prober.output(ANSWER_REPLY))
         before_answer, _, after_answer = answer.partition(ANSWER)
         answer_stops = _stops_after_answer(before_answer.removeprefix(self.lead), after_answer)
-        self._stops = [stop for stop in (*end_tokens, *answer_stops) if stop]
+        self.stops = [stop for stop in (*end_tokens, *answer_stops) if stop]
         self.call_stop = self._find_call_stop() if self.has_stop(after_answer) else ""
         if self.call_stop:
-            self._stops.append(self.call_stop)
+            self.stops.append(self.call_stop)
 
     def _find_call_stop(self) -> str:
         """Return the stop that ends a turn of calls, if that is not the one that ends an answer.
@@ -58,7 +58,7 @@ class Turns:
         return "" if follows_every_call and not self.lead else last
 
     def has_stop(self, text: str) -> bool:
-        return any(stop in text for stop in self._stops)
+        return any(stop in text for stop in self.stops)
 
     def model_text(self, reply: Reply) -> str:
         """Return what the parser would get for this reply: the output up to its stop."""
@@ -68,7 +68,7 @@ class Turns:
             words += [call.name, *call.arguments]
         # Some templates have a stop after each call, so only one after the last word counts.
         last_word = max(text.rfind(word) if word else 0 for word in words)
-        positions = [text.find(stop, last_word) for stop in self._stops]
+        positions = [text.find(stop, last_word) for stop in self.stops]
         end = min((position for position in positions if position >= 0), default=len(text))
         return text[:end]
 

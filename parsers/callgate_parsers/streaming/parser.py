@@ -47,6 +47,7 @@ class StreamParser:
     ) -> None:
         # An item for each marked call that gave no event: True if that was because of a limit.
         self.lost_calls: list[bool] = []
+        self.is_reasoning = False  # It is never set for a format whose parts have headers.
         self._lost_offsets: list[int] = []
         self._lead_length = 0  # Of what has been put in front of the output.
         self._events: list[Event] = []
@@ -236,6 +237,11 @@ class StreamParser:
         return False
 
     def _read_reasoning(self, reasoning: ReasoningSyntax) -> Reading[None]:
+        self.is_reasoning = True
+        yield from self._read_through_end_marker(reasoning)
+        self.is_reasoning = False
+
+    def _read_through_end_marker(self, reasoning: ReasoningSyntax) -> Reading[None]:
         """Read reasoning, from after its start marker through its end marker.
 
         A call inside reasoning is usually a draft, and stays part of the reasoning. But a model

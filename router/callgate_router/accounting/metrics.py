@@ -12,7 +12,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Metric, disable
 from callgate_router.accounting.histogram import DurationHistogram
 from callgate_router.core.cache_miss import MissReason
 from callgate_router.core.errors import RequestError
-from callgate_router.core.events import CallOutcome
+from callgate_router.core.events import CallOutcome, HistoryOutcome
 from callgate_router.core.usage_record import RequestOutcome
 
 FallbackReason = Literal["no_replica", "queue_full", "context_length"]
@@ -58,6 +58,9 @@ class Metrics:
         )
         self.cache_missed_tokens = self._add_counter(
             "cache_missed_tokens", "Tokens that were computed again for those.", "reason"
+        )
+        self.histories = self._add_counter(
+            "histories", "Requests with exact_history, by how their prompt was built.", "outcome"
         )
         self.output_tokens = self._add_counter("output_tokens", "Generated tokens.")
         self.images = self._add_counter("images", "Images in prompts, new or seen before.")
@@ -137,6 +140,10 @@ class RequestSeries:
         self.cache_missed_tokens = {
             reason: metrics.cache_missed_tokens.labels(*labels, reason)
             for reason in get_args(MissReason)
+        }
+        self.histories = {
+            outcome: metrics.histories.labels(*labels, outcome)
+            for outcome in get_args(HistoryOutcome)
         }
         self.open_requests = metrics.open_requests.labels(*labels)
         self.prompt_tokens = metrics.prompt_tokens.labels(*labels)

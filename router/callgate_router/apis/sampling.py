@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from callgate_router.core.errors import unsupported
-from callgate_router.core.request import MAX_SESSION_LENGTH
+from callgate_router.core.request import MAX_SESSION_LENGTH, Prompt, ReasoningLimit, Request, Shown
 
 ReplyId = Annotated[str, Meta(max_length=256)]
 TokenCount = Annotated[int, Meta(ge=1, lt=2**31)]
@@ -16,6 +16,8 @@ Salt = Annotated[str, Meta(min_length=1, max_length=128)]
 StopString = Annotated[str, Meta(max_length=1024)]
 StopStrings = Annotated[list[StopString], Meta(max_length=64)]
 Priority = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+ReasoningTokenCount = Annotated[int, Meta(ge=-1, le=2**63 - 1)]  # With -1, there is no limit.
+_BadWord = Annotated[str, Meta(min_length=1, max_length=256)]
 _Penalty = Annotated[float, Meta(ge=-2, le=2)]
 _Bias = Annotated[float, Meta(ge=-100, le=100)]
 
@@ -23,6 +25,7 @@ _Bias = Annotated[float, Meta(ge=-100, le=100)]
 _ENGINE_FIELDS = (
     "min_tokens", "temperature", "top_p", "top_k", "min_p", "presence_penalty", "frequency_penalty",
     "repetition_penalty", "seed", "logit_bias", "stop_token_ids", "ignore_eos",
+    "allowed_token_ids",
 )  # fmt: skip
 
 
@@ -52,6 +55,14 @@ class SamplingFields(Struct, kw_only=True):
     logit_bias: Annotated[dict[int, _Bias], Meta(max_length=1024)] | None = None
     stop_token_ids: Annotated[tuple[int, ...], Meta(max_length=64)] | None = None
     ignore_eos: bool | None = None
+    allowed_token_ids: Annotated[tuple[int, ...], Meta(max_length=1024)] | None = None
+    bad_words: Annotated[tuple[_BadWord, ...], Meta(max_length=128)] | None = None
+    thinking_token_budget: ReasoningTokenCount | None = None
+    return_token_ids: bool | None = None
+
+    # These are not supported. They would change the reply, so they are refused, not ignored.
+    mm_payload: Any = None
+    watermarking: Any = None
 
     @property
     def user_name(self) -> str | None:
@@ -68,11 +79,36 @@ class SamplingFields(Struct, kw_only=True):
             if getattr(self, field):
                 raise unsupported(field)
 
-    def sampling_overrides(self, **api_specific: int | None) -> dict[str, Any]:
-        """Return the sampling settings that the client chose, for `Request.sampling`.
+    @property
+    def reasoning_limit(self) -> ReasoningLimit | None:
+        budget = self.thinking_token_budget
+        return None if budget is None or budget == -1 else ReasoningLimit(budget)
 
-        `api_specific` adds those that each API names in its own way, such as `max_tokens`.
+    @property
+    def shown(self) -> Shown:
+        return Shown(token_ids=bool(self.return_token_ids))
+
+    def _basic_request(self, prompts: list[Prompt], **api_specific: int | None) -> Request:
+        """Return a request with what all APIs have in common.
+
+        `api_specific` has the sampling fields that each names in its own way, such as `max_tokens`.
         """
+        self.refuse_if_set("mm_payload", "watermarking")
+        return Request(
+            model=self.model,
+            prompts=prompts,
+            sampling=self._sampling_overrides(api_specific),
+            bad_words=self.bad_words or (),
+            reasoning_limit=self.reasoning_limit,
+            shown=self.shown,
+            cache_salt=self.cache_salt,
+            streaming=bool(self.stream),
+            priority=self.priority or 0,
+            user=self.user_name,
+            session=self.session,
+        )
+
+    def _sampling_overrides(self, api_specific: dict[str, int | None]) -> dict[str, Any]:
         settings = {field: getattr(self, field) for field in _ENGINE_FIELDS} | api_specific
         if self.top_p == 0:
             # This asks for the likeliest token only, which vLLM spells `top_k=1`.

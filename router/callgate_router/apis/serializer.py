@@ -7,7 +7,7 @@ from msgspec.json import decode, encode
 
 from callgate_parsers.core.events import CallArguments, Reasoning, Text
 from callgate_router.core.errors import RequestError
-from callgate_router.core.events import ReplyEvent, Usage
+from callgate_router.core.events import ReplyEvent, TokenIds, Usage
 
 Json = dict[str, Any]
 DeltaEvent = Text | Reasoning | CallArguments  # The events that carry a piece of text.
@@ -62,6 +62,30 @@ class ReplySerializer(WholeSerializer, Protocol):
 def named_event(payload: Json) -> bytes:
     """Encode `payload` as a server-sent event whose name is the payload's `type`."""
     return b"event: %s\ndata: %s\n\n" % (payload["type"].encode(), encode(payload))
+
+
+def prompt_fields(usage: Usage) -> Json:
+    """Return what a reply to a conversation says of its prompt, if the client has asked."""
+    fields: Json = {"history": usage.history} if usage.history else {}
+    if usage.prompts:
+        fields["prompt_token_ids"] = usage.prompts[0].tolist()
+    return fields
+
+
+def token_ids(events: list[ReplyEvent]) -> list[int]:
+    return [id for event in events if type(event) is TokenIds for id in event.ids]
+
+
+def list_object(items: list[Json], limit: int) -> Json:
+    """Return a page of one of OpenAI's lists. An item beyond the `limit` shows that more follow."""
+    shown = items[:limit]
+    return {
+        "object": "list",
+        "data": shown,
+        "first_id": shown[0]["id"] if shown else None,
+        "last_id": shown[-1]["id"] if shown else None,
+        "has_more": len(items) > limit,
+    }
 
 
 def is_json_object(text: str) -> bool:

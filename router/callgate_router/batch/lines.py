@@ -11,7 +11,7 @@ from msgspec import Raw
 from callgate_router.batch.requests import BatchRequest
 from callgate_router.batch.result_lines import LineResponse, ResultLine
 from callgate_router.batch.run import answer_line
-from callgate_router.core.errors import NoReplica, Preempted, QueueFull, RequestError
+from callgate_router.core.errors import NoReplica, QueueFull, RequestError
 from callgate_router.service.router import Router
 from callgate_router.storage.batch_leases import LineResult
 from callgate_router.storage.batches import Batch
@@ -109,7 +109,7 @@ def _line_id(batch: Batch, request: BatchRequest) -> str:
 
 
 def _only_lacks_room(error: RequestError) -> bool:
-    return isinstance(error, Preempted | QueueFull | NoReplica) or error.code == "server_stopping"
+    return isinstance(error, QueueFull | NoReplica) or error.code == "server_stopping"
 
 
 def _may_pass(error: RequestError, failures: int) -> bool:

@@ -5,7 +5,6 @@ from datetime import datetime
 from callgate_router.apis.serializer import Json
 from callgate_router.storage.batches import Batch
 from callgate_router.storage.files import File
-from callgate_router.storage.paging import Page
 
 
 def file_object(file: File) -> Json:
@@ -48,18 +47,6 @@ def batch_object(batch: Batch) -> Json:
             "failed": batch.failed,
         },
         "metadata": batch.metadata,
-    }
-
-
-def list_object(items: list[Json], page: Page) -> Json:
-    """`items` has one more than the page's limit if there is another page."""
-    shown = items[: page.limit]
-    return {
-        "object": "list",
-        "data": shown,
-        "first_id": shown[0]["id"] if shown else None,
-        "last_id": shown[-1]["id"] if shown else None,
-        "has_more": len(items) > page.limit,
     }
 
 

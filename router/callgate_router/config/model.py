@@ -38,7 +38,7 @@ ROUTER_KEYS = (
     "aliases", "chat_template", "default_chat_template_kwargs", "allow_control_tokens",
     "prompt_cache_mb", "tool_parser_plugin", "tool_call_parser", "reasoning_parser", "strict_tools",
     "lower_max_tokens", "max_retries", "replicas", "allowed_media_domains", "adapters", "price",
-    "routing", "prefill", "max_session_hold_s",
+    "routing", "prefill", "max_session_hold_s", "exact_history",
 )  # fmt: skip
 
 
@@ -86,6 +86,7 @@ class ModelConfig(Section):
     # This has no effect, since the template shows how a model reasons. vLLM's scripts pass it.
     reasoning_parser: str | None = None
     strict_tools: bool = False  # Whether decoding holds every call to its tool's schema.
+    exact_history: bool = False  # Whether a reply that comes back keeps the tokens that it had.
     # Whether Chat Completions and Completions lower a `max_tokens` that the context has no room
     # for, as the other APIs do, rather than refuse it.
     lower_max_tokens: bool = False

@@ -15,7 +15,7 @@ from callgate_router.config.router import Listen, RouterConfig
 from callgate_router.config.routes import RouteConfig, check_routes
 from callgate_router.config.section import Section
 
-__all__ = ["ClusterConfig", "Config", "ModelConfig", "StoredResponses"]
+__all__ = ["ClusterConfig", "Config", "ExactHistories", "ModelConfig", "StoredResponses"]
 
 _STORE_SCHEMES = ("redis", "rediss", "valkey", "valkeys", "unix")
 
@@ -37,6 +37,13 @@ class StoredResponses(Section):
     mb_per_tenant: float = Field(default=256, ge=0, le=10**9)
 
 
+class ExactHistories(Section):
+    """How long the tokens of a reply are kept for `exact_history`, and how many for each tenant."""
+
+    ttl_s: int = Field(default=3600, gt=0, le=10**9)
+    mb_per_tenant: float = Field(default=128, ge=0, le=10**9)
+
+
 class ClusterConfig(AccessConfig):
     """All but the models and the routes. `tenants`, `admin_keys` and `api_keys` are inherited."""
 
@@ -45,6 +52,7 @@ class ClusterConfig(AccessConfig):
     # The Valkey or Redis server that routers share. A repr omits it, as it may hold a password.
     store: _StoreUrl | None = Field(default=None, repr=False)
     stored_responses: StoredResponses = StoredResponses()
+    exact_histories: ExactHistories = ExactHistories()
     database: DatabaseUrl | None = Field(default=None, repr=False)
     retention: Retention = Retention()
     capture: bool = False  # As a tenant's `capture`, for requests with `api_keys` or with no key.

@@ -97,7 +97,7 @@ REFUSED = {
     "reasoning_effort_map": Refusal("map the efforts in a `chat_template` of your own"),
     "response_role": Refusal("a reply's role is always `assistant`", tolerated="assistant"),
     "return_tokens_as_token_ids": Refusal(
-        "logprobs give each token's text and bytes, and /tokenize its id"
+        "clients set `return_tokens_as_token_ids` in each request"
     ),
     "root_path": Refusal("have the proxy in front of Callgate strip the prefix", tolerated=""),
     "rope_scaling": Refusal(

@@ -47,6 +47,11 @@ class Sampling(Struct, frozen=True, omit_defaults=True):
     seed: int | None = None
     logit_bias: dict[int, float] | None = None
     logprobs: int | None = None  # How many alternatives to report beside each token.
+    prompt_logprobs: int | None = (
+        None  # The same for the prompt. It then takes nothing from a cache.
+    )
+    allowed_token_ids: tuple[int, ...] = ()  # If there are any, only these may be chosen.
+    bad_words: tuple[tuple[int, ...], ...] = ()  # Runs of ids whose last one may not be chosen.
     stop_token_ids: tuple[int, ...] = ()  # With the model's end tokens, unless `ignore_eos`.
     ignore_eos: bool = False
     grammar: Grammar | None = None
@@ -78,7 +83,8 @@ class Generation(Struct, frozen=True, omit_defaults=True):
     tenant: str = ""
     weight: float = 1  # The tenant's weight in the fair queue.
     affinity: bytes = b""  # Generations with the same value share a prefix, and so a replica.
-    resumed: int = 0  # How many of the prompt's last tokens an earlier attempt generated.
+    # How many of the prompt's last tokens an earlier attempt generated. A grammar begins with them.
+    resumed: int = 0
     pooling: Pooling | None = None
     images: tuple[PlacedImage, ...] = ()
     # What the chat template writes for an image. It is empty for a tokenizer that writes all of an
@@ -94,6 +100,10 @@ class Generation(Struct, frozen=True, omit_defaults=True):
     max_queued_tokens: int | None = None
     max_hold_s: float = 0  # How long it may wait for room in the cache, if it is a new session.
     transfer: bytes = b""  # From `Prefilled`, if another replica has read the prompt.
+
+    @property
+    def resumed_tokens(self) -> list[int]:
+        return self.prompt[len(self.prompt) - self.resumed :].tolist()
 
 
 class Logprob(Struct, frozen=True, array_like=True):
@@ -118,6 +128,18 @@ class CacheHit(Struct, frozen=True, array_like=True, tag="cache_hit"):
     """The engine found the beginning of the prompt in its cache."""
 
     tokens: int
+
+
+class PromptScores(Struct, frozen=True, array_like=True, tag="prompt_scores"):
+    """The answer to `prompt_logprobs`, as packed arrays with a row for each token but the first.
+
+    A row has the prompt's own token, and then the likeliest ones in its place.
+    """
+
+    width: int
+    ids: bytes  # Little-endian int32.
+    logprobs: bytes  # Little-endian float32.
+    ranks: bytes  # Little-endian int32, only for the prompt's own token. The likeliest has 1.
 
 
 class Tokens(Struct, frozen=True, array_like=True, omit_defaults=True, tag="tokens"):
@@ -147,7 +169,7 @@ class Prefilled(Struct, frozen=True, array_like=True, tag="prefilled"):
     transfer: bytes  # Where another replica can fetch the prompt's blocks, in the engine's terms.
 
 
-Output = CacheHit | Tokens | Finished | Pooled | Prefilled
+Output = CacheHit | PromptScores | Tokens | Finished | Pooled | Prefilled
 """What a model gives for a generation that is running."""
 
 Update = Admitted | Started | Output
@@ -171,9 +193,9 @@ class Engine(Protocol):
     async def generate(self, generation: Generation, emit: Emit) -> None:
         """Run a generation to its end, or raise `RequestError`. Cancelling aborts it.
 
-        It emits `Admitted`, `Started`, perhaps `CacheHit`, any number of `Tokens`, and `Finished`.
-        With `pooling`, `Pooled` takes the place of the last two. A fault of the request is raised
-        before anything is emitted.
+        It emits `Admitted`, `Started`, perhaps `CacheHit` or `PromptScores`, any number of
+        `Tokens`, and `Finished`. With `pooling`, `Pooled` takes the place of the last two. A fault
+        of the request is raised before anything is emitted.
         """
 
     async def try_grammar(self, tenant: str, tag: str) -> GrammarVerdict:

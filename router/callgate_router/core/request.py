@@ -5,8 +5,10 @@ from typing import Any, Literal
 from msgspec import Struct
 
 MAX_SESSION_LENGTH = 1024  # The rest of a longer id is ignored.
+FIELDS_WITH_TOKEN_IDS = ("stop_token_ids", "logit_bias", "allowed_token_ids")  # Of `Sampling`.
 
 ToolChoice = Literal["none", "auto", "required"]
+ConstraintKind = Literal["json", "regex", "choice", "grammar", "structural_tag"]
 Task = Literal["generate", "embed", "score"]
 """What a model does. One that embeds or scores reads a prompt, and pools it into a vector."""
 
@@ -70,6 +72,7 @@ class Conversation(Struct, frozen=True):
     continue_final_message: bool = False
     # The place of each tool's schema in the body, for errors. Empty: as in Chat Completions.
     schema_params: tuple[str, ...] = ()
+    exact_history: bool | None = None  # None: as the model's configuration says.
 
     @property
     def has_images(self) -> bool:
@@ -89,7 +92,7 @@ Prompt = Conversation | RawPrompt
 class OutputConstraint(Struct, frozen=True):
     """The shape that a reply's text must have."""
 
-    kind: Literal["json", "regex", "choice", "grammar", "structural_tag"]
+    kind: ConstraintKind
     value: Any  # By kind: a JSON Schema, a pattern, a list of texts, EBNF or an xgrammar tag.
     param: str  # The field that asked for it.
     strict: bool = False  # Whether to refuse a schema that can be enforced only in part.
@@ -101,6 +104,29 @@ class Decoding(Struct, frozen=True):
     stop: tuple[str, ...] = ()
     include_stop: bool = False
     skip_special_tokens: bool = True
+
+
+class Shown(Struct, frozen=True):
+    """What the client gets to see of a reply, beside its text and its calls."""
+
+    reasoning: bool = True
+    call_ids: bool = True  # The old `functions` have none.
+    token_ids: bool = False
+    echo: bool = False
+
+
+class Truncation(Struct, frozen=True):
+    """How to cut a prompt that is too long."""
+
+    tokens: int  # How many to keep, or -1 for all that leave room for the reply.
+    keeps_end: bool
+
+
+class ReasoningLimit(Struct, frozen=True):
+    """After how many tokens a reply's reasoning is ended."""
+
+    tokens: int
+    is_optional: bool = False  # Whether to ignore it, rather than refuse, where it cannot be kept.
 
 
 class PoolingOptions(Struct, frozen=True):
@@ -122,7 +148,11 @@ class Request(Struct, frozen=True):
     prompts: list[Prompt]
     # The fields of `Sampling` that the client set. The model's defaults give the rest.
     sampling: dict[str, Any] = {}
+    bad_words: tuple[str, ...] = ()
+    reasoning_limit: ReasoningLimit | None = None
+    truncation: Truncation | None = None
     decoding: Decoding = Decoding()
+    shown: Shown = Shown()
     n: int = 1  # The number of choices for each prompt.
     cache_salt: str | None = None
     constraint: OutputConstraint | None = None
@@ -145,4 +175,4 @@ class Request(Struct, frozen=True):
         """Whether the client gave token ids, which belong to one tokenizer."""
         first = self.prompts[0]
         prompt_is_ids = isinstance(first, RawPrompt) and not isinstance(first.content, str)
-        return prompt_is_ids or any(map(self.sampling.get, ("logit_bias", "stop_token_ids")))
+        return prompt_is_ids or any(map(self.sampling.get, FIELDS_WITH_TOKEN_IDS))

@@ -15,6 +15,7 @@ from callgate_router.core.background import keep_running
 from callgate_router.core.errors import RequestError
 from callgate_router.http.admin_routes import AdminRoutes
 from callgate_router.http.batch_routes import BatchRoutes
+from callgate_router.http.description import DescriptionRoutes
 from callgate_router.http.error_response import error_response
 from callgate_router.http.middleware import TenantMiddleware
 from callgate_router.http.operator_routes import (
@@ -60,14 +61,15 @@ def create_app(
 
     app = FastAPI(title="Callgate", lifespan=lifespan, openapi_url=None)
 
-    # These are plain Starlette routes. The handlers decode bodies with msgspec, so FastAPI's
-    # resolution of parameters would only cost CPU.
-    for method, path, handler in (
+    routes = [
         *Routes(router).table,
         *BatchRoutes(router, batches).table,
         *OperatorRoutes(router, cluster_status, engine_metrics).table,
         *AdminRoutes(router).table,
-    ):
+    ]
+    # These are plain Starlette routes. The handlers decode bodies with msgspec, so FastAPI's
+    # resolution of parameters would only cost CPU.
+    for method, path, handler in routes + DescriptionRoutes(routes).table:
         app.add_route(path, handler, [method])
 
     # The middleware that is added last runs first. CORS must come before the check of keys, since

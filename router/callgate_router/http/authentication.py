@@ -9,6 +9,7 @@ from callgate_router.service.router import Router
 from callgate_router.tenants.directory import KnownKey, TenantDirectory
 
 _PUBLIC_PATHS = ("/health", "/health/router")
+_PATHS_FOR_ANY_KEY = ("/version", "/openapi.json")
 _ADMIN_PATH_PREFIXES = ("/metrics", "/admin/")
 
 
@@ -36,6 +37,8 @@ async def authenticate(router: Router, path: str, headers: Headers) -> KnownKey:
         message = f"The API key {problem}. Send a valid one as `Authorization: Bearer KEY`."
         raise RequestError(message, status=401, code="invalid_api_key")
 
+    if path in _PATHS_FOR_ANY_KEY:
+        return valid[0]
     is_for_admins = path.startswith(_ADMIN_PATH_PREFIXES)
     if is_for_admins and not directory.requires_admin_key:
         return valid[0]._replace(tenant=None)

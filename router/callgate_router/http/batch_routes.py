@@ -7,25 +7,22 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from callgate_router.apis.body import decode
-from callgate_router.apis.serializer import Json
+from callgate_router.apis.serializer import Json, list_object
 from callgate_router.batch.files import delete_unused_file, read_file, store_upload
-from callgate_router.batch.objects import batch_object, file_object, list_object
+from callgate_router.batch.objects import batch_object, file_object
 from callgate_router.batch.runner import BatchRunner
 from callgate_router.batch.submission import BatchBody, create_batch
-from callgate_router.core.errors import RequestError
-from callgate_router.http.handlers import RouteTable, json_response
+from callgate_router.http.handlers import RouteTable, json_response, read_page
 from callgate_router.http.request_body import read_body
 from callgate_router.http.uploads import uploaded_file
 from callgate_router.service.router import Router
 from callgate_router.storage import batches, files
 from callgate_router.storage.database import Lane
-from callgate_router.storage.paging import Page
 from callgate_router.tenants.caller import Caller
 
 _Action = Callable[[Request, Lane, str], Awaitable[Json | Response]]
 """Takes a request, and the lane and the name of its tenant."""
 
-_MAX_PAGE = 1000
 _FILES_PER_PAGE = 1000
 _BATCHES_PER_PAGE = 20
 
@@ -66,12 +63,12 @@ class BatchRoutes:
             return file_object(await store_upload(lane, tenant, upload, self._retention))
 
     async def _list_files(self, request: Request, lane: Lane, tenant: str) -> Json:
-        page = _read_page(request, _FILES_PER_PAGE)
+        page = read_page(request, _FILES_PER_PAGE)
         purpose = request.query_params.get("purpose")
         found = await lane.read(
             partial(files.list_files, tenant=tenant, purpose=purpose, page=page)
         )
-        return list_object(list(map(file_object, found)), page)
+        return list_object(list(map(file_object, found)), page.limit)
 
     async def _get_file(self, request: Request, lane: Lane, tenant: str) -> Json:
         id = request.path_params["id"]
@@ -101,9 +98,9 @@ class BatchRoutes:
         return batch_object(batch)
 
     async def _list_batches(self, request: Request, lane: Lane, tenant: str) -> Json:
-        page = _read_page(request, _BATCHES_PER_PAGE)
+        page = read_page(request, _BATCHES_PER_PAGE)
         found = await lane.read(partial(batches.list_batches, tenant=tenant, page=page))
-        return list_object(list(map(batch_object, found)), page)
+        return list_object(list(map(batch_object, found)), page.limit)
 
     async def _get_batch(self, request: Request, lane: Lane, tenant: str) -> Json:
         id = request.path_params["id"]
@@ -114,18 +111,3 @@ class BatchRoutes:
         batch = await lane.write(partial(batches.cancel_batch, tenant=tenant, id=id))
         self._runner.looking.hurry()
         return batch_object(batch)
-
-
-def _read_page(request: Request, default_limit: int) -> Page:
-    """A larger limit than `_MAX_PAGE` gives a page of that size, and `has_more`."""
-    params = request.query_params
-    limit = params.get("limit", str(default_limit))
-    if not (limit.isdecimal() and len(limit) < 10 and int(limit)):
-        raise RequestError("`limit` must be a positive number.", "limit")
-    if params.get("order", "desc") not in ("asc", "desc"):
-        raise RequestError("`order` must be asc or desc.", "order")
-    return Page(
-        limit=min(int(limit), _MAX_PAGE),
-        after=params.get("after"),
-        newest_first=params.get("order") != "asc",
-    )

@@ -9,15 +9,21 @@ from starlette.responses import Response
 
 from callgate_router.apis.serializer import Json
 from callgate_router.core.errors import no_replica, unsupported
-from callgate_router.http.handlers import RouteTable, json_response
+from callgate_router.http.handlers import RouteTable, json_response, read_page
 from callgate_router.http.reply_response import ReplyResponse
 from callgate_router.http.request_body import read_body
 from callgate_router.models.catalog import Catalog
 from callgate_router.service.endpoints import ENDPOINTS, prepare_response
 from callgate_router.service.router import Router
-from callgate_router.service.stored_responses import delete_response, retrieve_response
+from callgate_router.service.stored_responses import (
+    delete_response,
+    list_input_items,
+    retrieve_response,
+)
 from callgate_router.service.tokenization import TOKENIZATION_ENDPOINTS
 from callgate_router.service.usage import report_usage
+
+_ITEMS_PER_PAGE = 20
 
 
 class Routes:
@@ -35,6 +41,7 @@ class Routes:
             *(("POST", url, partial(self.tokenize, url)) for url in TOKENIZATION_ENDPOINTS),
             ("GET", "/v1/responses/{id}", self.retrieve),
             ("DELETE", "/v1/responses/{id}", self.delete),
+            ("GET", "/v1/responses/{id}/input_items", self.input_items),
             ("GET", "/v1/models", self.models),
             ("GET", "/v1/models/{name:path}", self.model),
             ("GET", "/v1/usage", self.usage),
@@ -61,6 +68,13 @@ class Routes:
         async with self._router.within_limits(tenant) as headers:
             record = await retrieve_response(self._router, tenant, request.path_params["id"])
         return Response(bytes(record.response), headers=headers, media_type="application/json")
+
+    async def input_items(self, request: Request) -> Response:
+        router, tenant = self._router, request["tenant"]
+        page = read_page(request, _ITEMS_PER_PAGE)
+        async with router.within_limits(tenant) as headers:
+            body = await list_input_items(router, tenant, request.path_params["id"], page)
+        return Response(body, headers=headers, media_type="application/json")
 
     async def delete(self, request: Request) -> Response:
         id = request.path_params["id"]

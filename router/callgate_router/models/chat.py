@@ -5,7 +5,9 @@ imported only in the function that uses them.
 """
 
 import logging
+import sys
 from dataclasses import dataclass
+from functools import partial
 
 from callgate_parsers.derive.analysis import TemplateAnalysis
 from callgate_parsers.templates.template import TemplateError
@@ -14,6 +16,7 @@ from callgate_router.models.checkpoint import Checkpoint
 from callgate_router.models.formats.chosen_parser import ChosenParser, find_chosen_parser
 from callgate_router.models.formats.resolution import ResolvedFormat, resolve_format
 from callgate_router.models.prompts import PromptBuilder
+from callgate_router.models.prompts.joiner import Joiner
 from callgate_router.models.tokenizers.cache import IdCache
 from callgate_router.models.tokenizers.loading import find_mistral_files
 
@@ -28,6 +31,7 @@ class Chat:
 
     prompt_builder: PromptBuilder
     resolved_format: ResolvedFormat
+    joiner: Joiner
 
 
 def load_chat(checkpoint: Checkpoint) -> Chat | None:
@@ -37,6 +41,18 @@ def load_chat(checkpoint: Checkpoint) -> Chat | None:
     if checkpoint.mistral_file:
         return _load_mistral_chat(checkpoint, parser, cache)
     return _load_template_chat(checkpoint, parser, cache)
+
+
+def _with_joiner(checkpoint: Checkpoint, builder: PromptBuilder, resolved: ResolvedFormat) -> Chat:
+    joiner = Joiner(
+        resolved=resolved,
+        tokenizer=checkpoint.tokenizer,
+        end_tokens=checkpoint.end_tokens,
+        encode=partial(builder.encode, scope=None, max_tokens=sys.maxsize),
+    )
+    if checkpoint.config.exact_history and joiner.problem:
+        raise ConfigError(f"{checkpoint.config.name} cannot have exact_history: {joiner.problem}")
+    return Chat(builder, resolved, joiner)
 
 
 def _load_mistral_chat(checkpoint: Checkpoint, parser: ChosenParser | None, cache: IdCache) -> Chat:
@@ -55,7 +71,7 @@ def _load_mistral_chat(checkpoint: Checkpoint, parser: ChosenParser | None, cach
     prompt_builder = MistralPromptBuilder(tokenizer, cache)
     template = MistralTemplate(prompt_builder, tokenizer)
     analysis = TemplateAnalysis(template, _end_token_texts(checkpoint))
-    return Chat(prompt_builder, resolve_format(analysis, parser))
+    return _with_joiner(checkpoint, prompt_builder, resolve_format(analysis, parser))
 
 
 def _load_template_chat(
@@ -104,7 +120,7 @@ def _load_template_chat(
     )
     if without_tools is with_tools and should_use_tokenizer_ids(with_tools, tokenizer):
         builder = TokenizerIdsPromptBuilder(with_tools, resolved.format, text_builder=builder)
-    return Chat(builder, resolved)
+    return _with_joiner(checkpoint, builder, resolved)
 
 
 def _warn_if_mistral(checkpoint: Checkpoint) -> None:

@@ -1,5 +1,6 @@
 """One choice of a reply: a generated sequence on its way from token ids to events."""
 
+from dataclasses import dataclass
 from functools import partial
 
 from msgspec.structs import replace
@@ -11,32 +12,24 @@ from callgate_router.core.engine import (
     Finished,
     Generation,
     Grammar,
-    Logprob,
     Output,
     Pooled,
     Tokens,
 )
 from callgate_router.core.errors import unavailable
-from callgate_router.core.events import (
-    Cached,
-    CallOutcome,
-    Finish,
-    Logprobs,
-    ReplyEvent,
-    ScoredToken,
-    Vector,
-)
+from callgate_router.core.events import Cached, CallOutcome, Finish, ReplyEvent, Vector
 from callgate_router.models.constraints.demands import Demands
 from callgate_router.models.constraints.schema_sandbox import run_in_sandbox
 from callgate_router.models.constraints.validation import can_check, meets_demands
 from callgate_router.replies.calls import CallTracker, unfit_calls
 from callgate_router.replies.detokenizer import Detokenizer
 from callgate_router.replies.event_log import EventLog
+from callgate_router.replies.reasoning_budget import ReasoningBudget
 from callgate_router.replies.stop_strings import StopScanner, StopStrings
+from callgate_router.replies.token_report import TokenReport
 
 _CHECK_CPU_S = 2
 _NATURAL_END = Finish("end")
-_LOWEST_LOGPROB = -9999.0  # OpenAI's stand-in for minus infinity, which JSON lacks.
 
 
 class PlainTextParser:
@@ -47,6 +40,16 @@ class PlainTextParser:
 
     def finish(self, cut: bool = False) -> list[Event]:
         return []
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What only some requests ask of a choice."""
+
+    report: TokenReport | None = None
+    budget: ReasoningBudget | None = None
+    hides_reasoning: bool = False
+    takes_no_token: bool = False  # An engine always generates one, which is then dropped.
 
 
 class Choice:
@@ -63,13 +66,13 @@ class Choice:
         detokenizer: Detokenizer,
         parser: Parser | None = None,
         calls: CallTracker | None = None,
+        extras: Extras = Extras(),
     ) -> None:
         self.generation = generation
         self.output_tokens = 0
         self.cached_tokens = 0
         self.reasoning_tokens = 0
         self.finish: Finish | None = None
-        self.lost_its_grammar = False  # Set when it goes on, without one, on another replica.
         self.needs_check = False  # Whether the last events must pass `check` before they are sent.
         self.calls = calls or CallTracker()
         self.parser = parser or PlainTextParser()
@@ -79,7 +82,21 @@ class Choice:
         self._finish_if_calls_fail = _NATURAL_END
         self._has_unfit_call = False  # Whether a call to a strict tool has failed its check.
         self._demands: Demands | None = None
-        self._log = EventLog()  # Kept only if there are demands.
+        self._doubts_grammar = False
+        self.extras = extras
+        self._log: EventLog | None = None
+        self._is_plain = not (extras.report or extras.hides_reasoning)  # For speed.
+
+    def keep_events(self) -> None:
+        """Have `kept_events` from now on."""
+        self._log = self._log or EventLog()
+        self._is_plain = False
+
+    @property
+    def kept_events(self) -> list[ReplyEvent]:
+        """The text, reasoning and calls that the client gets."""
+        assert self._log
+        return self._log.events
 
     def constrain(self, grammar: Grammar, demands: Demands) -> None:
         """Hold the generation to a grammar, which enforces these demands."""
@@ -87,21 +104,27 @@ class Choice:
         self.generation = replace(self.generation, sampling=sampling)
         self._demands = demands
         self.calls.impose(demands.imposed_tools)
+        self.keep_events()
 
-    def give_up_imposed_schemas(self) -> bool:
-        """Demand only what the client asked for. Return whether it can go on without a grammar."""
+    def give_up_grammar(self) -> bool:
+        """Go on without it if `strict_tools` added to it, and return whether that was so.
+
+        What the client itself asked for is then checked afterwards.
+        """
         demands = self._demands
         if not (demands and demands.imposed_tools and can_check(demands)):
             return False
         imposed = [schema.param for schema in demands.imposed_tools.values()]
         relaxations = replace(demands.relaxations, wholly=(*demands.relaxations.wholly, *imposed))
         self._demands = replace(demands, relaxations=relaxations)
+        sampling = replace(self.generation.sampling, grammar=None)
+        self.generation = replace(self.generation, sampling=sampling)
+        self.doubt_grammar()
         return True
 
-    @property
-    def can_do_without_grammar(self) -> bool:
-        """Whether it has no grammar, or one that the router can check a result against."""
-        return not self._demands or can_check(self._demands)
+    def doubt_grammar(self) -> None:
+        """Check the result where that is possible, since no one engine has seen all of it."""
+        self._doubts_grammar = bool(self._demands and can_check(self._demands))
 
     @property
     def call_outcomes(self) -> list[CallOutcome]:
@@ -117,7 +140,7 @@ class Choice:
         """The events that this output gives."""
         events: list[ReplyEvent] = []
         if type(output) is Tokens:
-            self._add_tokens(output.ids, output.logprobs, events)
+            self._add_tokens(output.ids, events)
         elif isinstance(output, Finished):
             self._add_last_tokens(output, events)
         elif isinstance(output, CacheHit) and not self.cached_tokens:
@@ -126,16 +149,11 @@ class Choice:
         elif isinstance(output, Pooled):
             events.append(Vector(output.vector))
             self._end(_NATURAL_END, events)
-        if self._demands:
-            self._log.add([event for event in events if type(event) is not Logprobs])
-            ends_something = self.finish or any(type(event) is CallEnd for event in events)
-            if self.calls.unchecked_strict_calls or (self.lost_its_grammar and ends_something):
-                self.needs_check = True
-        return events
+        return events if self._is_plain else self._with_extras(output, events)
 
     async def check(self, events: list[ReplyEvent]) -> list[ReplyEvent]:
         """Check the ends of calls and of the reply in `events`, and return what the client gets."""
-        if self.lost_its_grammar:
+        if self._doubts_grammar:
             await self._check_what_the_grammar_would_have()
         calls = self.calls.unchecked_strict_calls
         self.calls.unchecked_strict_calls = []
@@ -160,15 +178,24 @@ class Choice:
             for event in events
         ]
 
-    def _add_tokens(
-        self, ids: list[int], logprobs: list[Logprob] | None, events: list[ReplyEvent]
-    ) -> None:
+    def _with_extras(self, output: Output, events: list[ReplyEvent]) -> list[ReplyEvent]:
+        if self.extras.hides_reasoning:
+            events = [event for event in events if type(event) is not Reasoning]
+        if self._log:
+            self._log.add(events)
+        if self._demands:
+            ends_something = self.finish or any(type(event) is CallEnd for event in events)
+            if self.calls.unchecked_strict_calls or (self._doubts_grammar and ends_something):
+                self.needs_check = True
+        if report := self.extras.report:
+            return report.events(output, self.output_tokens) + events
+        return events
+
+    def _add_tokens(self, ids: list[int], events: list[ReplyEvent]) -> None:
         """Take tokens one by one, so that the result does not depend on how steps grouped them."""
         stops = self._stops
-        for position, token in enumerate(ids):
+        for token in ids:
             self.output_tokens += 1
-            if logprobs:
-                events.append(Logprobs([self._scored(token, logprobs[position])]))
             text = self.detokenizer.add(token)
             if stops and self.output_tokens > self.generation.sampling.min_tokens:
                 text = stops.add(text)
@@ -180,9 +207,11 @@ class Choice:
 
     def _add_last_tokens(self, last: Finished, events: list[ReplyEvent]) -> None:
         """A stop token is counted, but it is not part of the text."""
+        if self.extras.takes_no_token:
+            last = Finished("length", [])
         has_stop_token = last.reason == "stop"
         text_ids = last.ids[:-1] if has_stop_token else last.ids
-        self._add_tokens(text_ids, last.logprobs, events)
+        self._add_tokens(text_ids, events)
         if not self.finish:
             self.output_tokens += len(last.ids) - len(text_ids)
             self._end(_NATURAL_END if has_stop_token else Finish("length"), events)
@@ -218,18 +247,10 @@ class Choice:
         """Raise before a client sees the end of a call or reply that the grammar would forbid."""
         assert self._demands
         model_ended_it = bool(self.finish and self.finish.reason in ("end", "calls"))
-        job = partial(meets_demands, self._demands, collect(self._log.events), model_ended_it)
+        job = partial(meets_demands, self._demands, collect(self.kept_events), model_ended_it)
         if await run_in_sandbox(self.generation.tenant, [job], _CHECK_CPU_S) != [True]:
             self.finish = None
             raise unavailable(
                 "The engine was lost, and the rest of the reply did not keep to the request's "
                 "schema."
             )
-
-    def _scored(self, token: int, logprob: Logprob) -> ScoredToken:
-        pieces = self.detokenizer.pieces
-        alternatives = tuple(
-            ScoredToken(pieces[id], max(value, _LOWEST_LOGPROB))
-            for id, value in logprob.alternatives
-        )
-        return ScoredToken(pieces[token], max(logprob.value, _LOWEST_LOGPROB), alternatives)

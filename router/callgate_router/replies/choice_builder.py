@@ -2,15 +2,17 @@
 
 import os
 from collections.abc import Iterator
+from functools import partial
+from itertools import count
 
 from msgspec.structs import replace
 
 from callgate_parsers.formats.format import Format, Tools
 from callgate_parsers.streaming.parser import Parser
-from callgate_router.core.engine import Adapter, Generation, Sampling, check_context
+from callgate_router.core.engine import Adapter, Generation, check_context
 from callgate_router.core.errors import RequestError, parser_failure, too_large
 from callgate_router.core.ids import Ids
-from callgate_router.core.request import Conversation, Prompt, Request
+from callgate_router.core.request import Conversation, Prompt, RawPrompt, Request
 from callgate_router.models.constraints.approval import fingerprint
 from callgate_router.models.constraints.demands import (
     Demands,
@@ -26,6 +28,8 @@ from callgate_router.models.tokenizers.windows import as_context_overflow
 from callgate_router.replies.calls import CallTracker
 from callgate_router.replies.choice import Choice
 from callgate_router.replies.detokenizer import Detokenizer
+from callgate_router.replies.extras import ExtrasBuilder
+from callgate_router.replies.sampling import sampling_for
 from callgate_router.replies.stop_strings import StopStrings
 from callgate_router.routing.affinity import affinity, session_key
 from callgate_router.routing.prefixes import prefixes_of
@@ -34,6 +38,7 @@ from callgate_router.tenants.tenant import Tenant
 _PROMPT_TAIL_TOKENS = 64  # Enough for a parser to see whether the prompt has opened reasoning.
 MAX_TOKENS_OF_ALL_CHOICES = 2**23  # The engine is sent a copy of the prompt for each choice.
 _MAX_IMAGE_BYTES_SENT = 64 * 2**20  # And a copy of the images.
+_ALWAYS_TRUNCATED_TOKENS = 2**20  # A prompt that is to be cut may have so many, in any context.
 
 
 class ChoiceBuilder:
@@ -46,15 +51,16 @@ class ChoiceBuilder:
         tenant: Tenant,
         context_length: int,
         adapter: Adapter | None = None,
-        with_images: EncodedPrompt | None = None,
+        encoded: EncodedPrompt | None = None,
     ) -> None:
-        """`with_images` is the request's one prompt, if that has been encoded already."""
+        """`encoded` is the request's one prompt, if that has been encoded already."""
         self._model = model
         self._adapter = adapter
-        self._with_images = with_images
+        self._encoded = encoded
         self._request = request
         self._tenant = tenant
         self._context_length = context_length
+        self._extras = ExtrasBuilder(model, request, context_length)
 
     def build(self) -> tuple[list[Choice], WantedGrammar | None]:
         """Return `n` choices for each prompt, and the grammar that they still need, if any."""
@@ -72,7 +78,7 @@ class ChoiceBuilder:
             if isinstance(prompt, Conversation):
                 choices += self._chat_choices(prompt, generation, stops)
             else:
-                choices += self._completion_choices(generation, stops)
+                choices += self._completion_choices(prompt, generation, stops)
         # Only a plain completion has several prompts, and they share one grammar.
         return choices, self._wanted_grammar(request.prompts[0], choices[0].generation)
 
@@ -81,8 +87,8 @@ class ChoiceBuilder:
         request, tenant = self._request, self._tenant
         param = "messages" if isinstance(prompt, Conversation) else "prompt"
         salt = tenant.cache_salt(request.cache_salt)
-        encoded = self._with_images or self._encode(prompt, salt, param)
-        ids = encoded.ids
+        encoded = self._encoded or self._encode(prompt, salt, param)
+        ids = self._truncated(encoded)
         if request.n * sum(len(each.image.data) for each in encoded.images) > _MAX_IMAGE_BYTES_SENT:
             raise too_large(f"The images times `n` are over {_MAX_IMAGE_BYTES_SENT} bytes.", "n")
         if not ids:
@@ -94,10 +100,12 @@ class ChoiceBuilder:
             context_length=self._context_length,
             param=param,
         )
+        sampling = sampling_for(request, self._model, room=self._context_length - len(ids))
+        uses_cache = sampling.prompt_logprobs is None
         return Generation(
             id="",
             prompt=ids,
-            sampling=self._sampling(room=self._context_length - len(ids)),
+            sampling=sampling,
             cache_salt=salt,
             tenant=tenant.name,
             weight=tenant.weight,
@@ -107,34 +115,39 @@ class ChoiceBuilder:
             adapter=self._adapter,
             priority=request.priority,
             in_background=tenant.in_background,
-            prefixes=prefixes_of(ids, salt, self._adapter, encoded.images),
+            prefixes=prefixes_of(ids, salt, self._adapter, encoded.images) if uses_cache else (),
             session=session_key(request.session, salt),
         )
 
     def _encode(self, prompt: Prompt, salt: str | None, param: str) -> EncodedPrompt:
         context = self._context_length
+        max_tokens = max_encoded_tokens(self._request, context)
         with as_context_overflow(context, param):
-            return EncodedPrompt(self._model.encode(prompt, salt, max_encoded_tokens(context)))
+            return EncodedPrompt(self._model.encode(prompt, salt, max_tokens))
 
-    def _sampling(self, room: int) -> Sampling:
-        """The client's parameters over the model's. The context has `room` for that many tokens."""
-        model = self._model
-        sampling = Sampling(**model.sampling_defaults | self._request.sampling)
-        model.check_ids(sampling.stop_token_ids, "stop_token_ids")
-        model.check_ids(sampling.logit_bias or (), "logit_bias")
-        max_tokens = sampling.max_tokens if (sampling.max_tokens or 0) <= room else None
-        allowed = max_tokens or room
-        if sampling.min_tokens > allowed:
-            raise RequestError(f"`min_tokens` is above the {allowed} tokens allowed.", "min_tokens")
-        end_tokens = () if sampling.ignore_eos else model.end_tokens
-        stop_token_ids = (*sampling.stop_token_ids, *end_tokens)
-        return replace(sampling, max_tokens=max_tokens, stop_token_ids=stop_token_ids)
+    def _truncated(self, encoded: EncodedPrompt) -> Ids:
+        truncation = self._request.truncation
+        if not truncation:
+            return encoded.ids
+        keep = truncation.tokens
+        if keep == -1:
+            for_reply = self._request.sampling.get("max_tokens") or 1
+            keep = max(1, self._context_length - for_reply)
+        if len(encoded.ids) > keep and encoded.images:
+            message = "`truncate_prompt_tokens` cannot cut a prompt that has images."
+            raise RequestError(message, "truncate_prompt_tokens")
+        excess = max(0, len(encoded.ids) - keep)
+        return encoded.ids[excess:] if truncation.keeps_end else encoded.ids[:keep]
 
-    def _completion_choices(self, shared: Generation, stops: StopStrings | None) -> list[Choice]:
+    def _completion_choices(
+        self, prompt: RawPrompt, shared: Generation, stops: StopStrings | None
+    ) -> list[Choice]:
         hidden = self._model.hidden_in_completions
+        tail = partial(prompt_tail, self._model, prompt, shared.prompt)
+        all_extras = self._extras.for_choices(prompt, shared, tail)
         return [
-            Choice(generation, stops, self._detokenizer(hidden, continues=True))
-            for generation in _copies(shared, self._request.n)
+            Choice(generation, stops, self._detokenizer(hidden, continues=True), extras=extras)
+            for generation, extras in zip(_copies(shared), all_extras, strict=False)
         ]
 
     def _chat_choices(
@@ -153,6 +166,7 @@ class ChoiceBuilder:
         schemas = tool_schemas(conversation)
         format = resolved.format if request.streaming else resolved.format.unstreamed()
         hidden = model.hidden_with_tools if tools else model.hidden_without_tools
+        all_extras = self._extras.for_choices(conversation, shared, lambda: tail)
         return [
             Choice(
                 generation=generation,
@@ -164,8 +178,9 @@ class ChoiceBuilder:
                     short_ids=resolved.short_ids,
                     single_call=not conversation.parallel_calls,
                 ),
+                extras=extras,
             )
-            for generation in _copies(shared, request.n)
+            for generation, extras in zip(_copies(shared), all_extras, strict=False)
         ]
 
     def _wanted_grammar(self, prompt: Prompt, generation: Generation) -> WantedGrammar | None:
@@ -210,26 +225,26 @@ class ChoiceBuilder:
         return Detokenizer(self._model.tokenizer, hidden, continues)
 
 
-def prompt_tail(model: Model, conversation: Conversation, ids: Ids) -> str:
+def prompt_tail(model: Model, prompt: Prompt, ids: Ids) -> str:
     """The end of the prompt, which tells a parser in what state the reply begins."""
     tail = model.tokenizer.decode(ids[-_PROMPT_TAIL_TOKENS:])
     reasoning = model.require_chat().resolved_format.format.reasoning
-    if not (conversation.continue_final_message and reasoning):
+    if not (isinstance(prompt, Conversation) and prompt.continue_final_message and reasoning):
         return tail
     # A message that is continued may have opened its reasoning before the tail.
-    is_reasoning = reasoning.is_open_within(conversation.turns[-1].content)
+    is_reasoning = reasoning.is_open_within(prompt.turns[-1].content)
     return tail + reasoning.start if is_reasoning else tail
 
 
-def max_encoded_tokens(context_length: int) -> int:
+def max_encoded_tokens(request: Request, context_length: int) -> int:
     """A client that is only somewhat over the context is told its exact size."""
-    return 2 * context_length
+    return max(2 * context_length, _ALWAYS_TRUNCATED_TOKENS if request.truncation else 0)
 
 
-def _copies(shared: Generation, count: int) -> Iterator[Generation]:
-    """`count` generations of one prompt, each with an id and a seed of its own."""
+def _copies(shared: Generation) -> Iterator[Generation]:
+    """Generations of one prompt, each with an id and a seed of its own."""
     sampling = shared.sampling
-    for number in range(count):
+    for number in count():
         # The modulus also keeps the seed from being -1, which vLLM takes to mean no seed.
         seed = None if sampling.seed is None else (sampling.seed + number) % 2**63
         yield replace(shared, id=os.urandom(12).hex(), sampling=replace(sampling, seed=seed))

@@ -13,7 +13,7 @@ class Detokenizer:
     """
 
     def __init__(self, tokenizer: Tokenizer, hidden: frozenset[int], continues: bool) -> None:
-        self.pieces = tokenizer.pieces
+        self._pieces = tokenizer.pieces
         self._tokenizer = tokenizer
         self._hidden = hidden
         self._continues = continues
@@ -25,11 +25,15 @@ class Detokenizer:
         hidden = self._hidden if hides_tokens else frozenset()
         return Detokenizer(self._tokenizer, hidden, self._continues)
 
+    @property
+    def is_within_character(self) -> bool:
+        return bool(self._undecoded)
+
     def add(self, token: int) -> str:
         """The text that this token completes, which may be empty."""
         if token in self._hidden:
             return ""
-        data = self._undecoded + self.pieces[token]
+        data = self._undecoded + self._pieces[token]
         if self._at_start:
             self._at_start = False
             # SentencePiece begins every text with a space that is not part of it.

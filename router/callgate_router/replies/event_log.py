@@ -3,10 +3,11 @@
 from typing import cast
 
 from callgate_parsers.core.events import CallArguments, Event, Reasoning, Text, coalesce
-from callgate_router.core.events import Logprobs, ReplyEvent
+from callgate_router.core.events import Logprobs, ReplyEvent, TokenIds
 
 _JOIN_EVERY_EVENTS = 256
 _EVENT_BYTES = 64
+_ID_BYTES = 8
 _SCORED_TOKEN_BYTES = 128
 
 
@@ -29,7 +30,13 @@ class EventLog:
         self._recent += events
         if len(self._recent) < _JOIN_EVERY_EVENTS:
             return 0
-        joined = coalesce(cast(list[Event], self._recent))  # It passes other events through.
+        # Ids and scores come with every token, and would keep the pieces of text apart.
+        ids = [id for event in self._recent if type(event) is TokenIds for id in event.ids]
+        scores = [event for event in self._recent if type(event) is Logprobs]
+        others = [event for event in self._recent if type(event) not in (TokenIds, Logprobs)]
+        joined: list[ReplyEvent] = [TokenIds(ids)] if ids else []
+        joined += scores
+        joined += coalesce(cast(list[Event], others))  # It passes other events through.
         self._joined += joined
         self._recent = []
         return sum(map(_size, joined))
@@ -38,6 +45,8 @@ class EventLog:
 def _size(event: ReplyEvent) -> int:
     if isinstance(event, Text | Reasoning | CallArguments):
         return _EVENT_BYTES + len(event.text)
+    if isinstance(event, TokenIds):
+        return _ID_BYTES * len(event.ids)
     if isinstance(event, Logprobs):
         return sum(_SCORED_TOKEN_BYTES * (1 + len(token.alternatives)) for token in event.tokens)
     return _EVENT_BYTES

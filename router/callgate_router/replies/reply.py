@@ -2,23 +2,19 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
 from typing import Self
-
-from msgspec.structs import replace
 
 from callgate_router.accounting.endings import FINISHED, ending_of
 from callgate_router.accounting.request_accounting import RequestAccounting
 from callgate_router.core.errors import RequestError, too_large
 from callgate_router.core.events import ReplyEvent, Usage
 from callgate_router.core.request import Request
-from callgate_router.models.served_model import ModelVersion
 from callgate_router.replies.attempt import Attempt, Listener
-from callgate_router.replies.cache_diagnosis import CacheDiagnosis
 from callgate_router.replies.candidates import Candidates
 from callgate_router.replies.capturing import capture_of
 from callgate_router.replies.choice import Choice
 from callgate_router.replies.event_log import EventLog
+from callgate_router.replies.preparation import Preparation
 
 MAX_WHOLE_REPLY_BYTES = 32 * 2**20
 
@@ -34,14 +30,12 @@ class Reply:
         self,
         request: Request,
         candidates: Candidates,
-        build_choices: Callable[[ModelVersion], Awaitable[list[Choice]]],
-        diagnosis: CacheDiagnosis,
+        preparation: Preparation,
         accounting: RequestAccounting,
     ) -> None:
         self.accounting = accounting
         self._candidates = candidates
-        self._build_choices = build_choices
-        self._diagnosis = diagnosis
+        self._preparation = preparation
         self._request = request
         self._attempt: Attempt | None = None
 
@@ -66,8 +60,7 @@ class Reply:
             await attempt.record_choices(may_wait=not isinstance(error, asyncio.CancelledError))
             if self.accounting.tenant.capture and attempt.choices:
                 self.accounting.capture = capture_of(self._request, attempt)
-            if attempt.generations and attempt.generations[0].tokens:
-                await self._diagnosis.conclude(attempt.choices[0].cached_tokens)
+            await self._preparation.conclude(attempt)
         finally:
             await self.accounting.close(ending, attempt.usage)
 
@@ -77,7 +70,7 @@ class Reply:
 
     @property
     def usage(self) -> Usage:
-        return replace(self._admitted.usage, comparison=self._diagnosis.comparison)
+        return self._preparation.usage_of(self._admitted)
 
     async def follow(self, listener: Listener) -> None:
         """Give every event to the listener. The client sees them, so the model is now settled."""
@@ -118,7 +111,7 @@ class Reply:
                 should_give_up=self._candidates.should_give_up,
             )
             try:
-                return await self._attempt.start(await self._build_choices(version))
+                return await self._attempt.start(await self._preparation.build_choices(version))
             except RequestError as error:
                 if not self._abandon_attempt(error):
                     raise

@@ -1,4 +1,4 @@
-"""Retrying a generation that loses its replica or its slot. It goes on from the tokens so far."""
+"""Going on from the tokens so far, when a generation loses its replica or is interrupted."""
 
 import asyncio
 import os
@@ -69,8 +69,11 @@ class RetriedGeneration:
             tokens_before = len(self.tokens)
             self._is_admitted = self._has_started = False
             try:
-                await engine.generate(generation, partial(self._receive, emit))
-                return
+                if not await self._is_interrupted(engine, generation, emit):
+                    return
+                searching_since = time.monotonic()
+                generation = self._remainder()
+                continue
             except EngineDown:
                 if time.monotonic() - searching_since > config.queue_timeout_s:
                     raise
@@ -78,8 +81,6 @@ class RetriedGeneration:
                 if self._is_finished:
                     return
                 series.preemptions.inc()
-                if self.tokens and generation.sampling.grammar:
-                    raise  # Nobody has seen the reply, so its batch can start it over.
                 searching_since = time.monotonic()
                 generation = self._remainder()
                 continue
@@ -96,8 +97,8 @@ class RetriedGeneration:
                     raise _kills_engines() from None
                 if losses > config.max_retries:
                     raise
-                if self.tokens and not self._choice.can_do_without_grammar:
-                    raise
+                if self.tokens:
+                    self._choice.doubt_grammar()
                 searching_since = time.monotonic()
                 series.resumed_streams.inc()
             except RequestError as error:
@@ -105,10 +106,19 @@ class RetriedGeneration:
                 is_dead_end = (
                     error.code == "invalid_schema" and self.tokens and generation.sampling.grammar
                 )
-                if not (is_dead_end and self._choice.give_up_imposed_schemas()):
+                if not (is_dead_end and self._choice.give_up_grammar()):
                     raise
             await asyncio.sleep(PAUSE_S)
             generation = self._remainder()
+
+    async def _is_interrupted(self, engine: Engine, generation: Generation, emit: Emit) -> bool:
+        """Make one try, and return whether the reasoning's budget cut it short."""
+        receive = partial(self._receive, emit)
+        if budget := self._choice.extras.budget:
+            generate = partial(engine.generate, generation)
+            return await budget.interrupts(generate, receive, generation.sampling)
+        await engine.generate(generation, receive)
+        return False
 
     def _receive(self, emit: Emit, update: Update) -> None:
         if type(update) is Tokens:
@@ -128,24 +138,19 @@ class RetriedGeneration:
         emit(update)
 
     def _remainder(self) -> Generation:
-        """The generation that goes on from the tokens that have arrived.
-
-        An engine cannot enter a grammar in the middle. So the remainder has none, and the choice
-        checks the result against what the grammar would have allowed.
-        """
+        """The generation that goes on from the tokens that have arrived."""
         first = self._choice.generation
         count = len(self.tokens)
         sampling = first.sampling
         if count:
             self._is_resumed = True
-            self._choice.lost_its_grammar = True
             sampling = replace(
                 sampling,
                 max_tokens=sampling.max_tokens and sampling.max_tokens - count,
                 min_tokens=max(0, sampling.min_tokens - count),
                 # With the same seed it would draw the same random numbers again.
                 seed=None if sampling.seed is None else (sampling.seed + (count << 32)) % 2**63,
-                grammar=None,
+                prompt_logprobs=None,
             )
         return replace(
             first,

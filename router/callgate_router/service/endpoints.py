@@ -31,7 +31,7 @@ from callgate_router.tenants.caller import Caller
 
 Endpoint = Callable[[Router, RequestAccounting, bytes], Awaitable[PendingResponse]]
 _Translation = Callable[[Router, RequestAccounting, bytes], PendingResponse]
-_Body = TypeVar("_Body", bound=ChatBody | EmbeddingsBody | RerankBody | ScoreBody)
+_Body = TypeVar("_Body", bound=ChatBody | CompletionBody | EmbeddingsBody | RerankBody | ScoreBody)
 
 # A smaller body is decoded before the tenant's limits are checked, so that a 429 names its model.
 _MAX_UNCOUNTED_BODY_BYTES = 2**20
@@ -41,27 +41,11 @@ class _ModelOnly(Struct):
     model: str | None = None
 
 
-def _completion(router: Router, accounting: RequestAccounting, raw: bytes) -> PendingResponse:
-    body = decode(raw, CompletionBody)
-    name = router.note_name(body.model, accounting)
-    reply = router.reply(body.to_request(), accounting)
-
-    def decode_prompt(ids: list[int]) -> str:
-        return router.main_version(name, accounting.tenant).model.decode(ids, "prompt")
-
-    echoes = body.echoed_prompts(decode_prompt)
-    serializer = CompletionSerializer(body, name, echoes)
-    return PendingResponse(router, reply, serializer)
-
-
 def _messages(router: Router, accounting: RequestAccounting, raw: bytes) -> PendingResponse:
     body = decode(raw, MessagesBody)
     name = body.model or router.note_name(None, accounting)
     reply = router.reply(body.to_request(), accounting)
-    serializer = MessagesSerializer(
-        name, bool(body.stream), has_diagnostics=bool(body.compare_with)
-    )
-    return PendingResponse(router, reply, serializer)
+    return PendingResponse(router, reply, MessagesSerializer(body, name))
 
 
 def _stateless(translate: _Translation) -> Endpoint:
@@ -92,7 +76,7 @@ _RERANK = _plain(RerankBody, RerankSerializer)
 _SCORE = _plain(ScoreBody, ScoreSerializer)
 ENDPOINTS: dict[str, Endpoint] = {
     "/v1/chat/completions": _plain(ChatBody, ChatSerializer),
-    "/v1/completions": _stateless(_completion),
+    "/v1/completions": _plain(CompletionBody, CompletionSerializer),
     "/v1/messages": _stateless(_messages),
     "/v1/responses": create_response,
     "/v1/embeddings": _plain(EmbeddingsBody, EmbeddingsSerializer),

@@ -6,7 +6,7 @@ from functools import partial
 from typing import cast
 
 from callgate_router.apis.serializer import ReplySerializer, WholeSerializer
-from callgate_router.core.events import Vector
+from callgate_router.core.events import PromptLogprobs, ReplyEvent, Vector
 from callgate_router.replies.reply import Reply
 from callgate_router.service.router import Router
 
@@ -34,9 +34,10 @@ class PendingResponse:
     async def full_body(self) -> bytes:
         """Run the reply, and give the body of a response that is not streamed."""
         choices = await self.reply.all_events()
-        serialize = partial(self.serializer.full_body, choices, self.reply.usage)
-        size = _BYTES_PER_EVENT * sum(map(len, choices))
-        size += sum(len(first.data) for first, *_ in choices if isinstance(first, Vector))
+        usage = self.reply.usage
+        serialize = partial(self.serializer.full_body, choices, usage)
+        size = sum(_rough_size(event) for events in choices for event in events)
+        size += sum(map(len, usage.prompts))
         body = await self.router.in_thread_if_large(self.reply.accounting.tenant, size, serialize)
         await self._store_if_asked()
         return body
@@ -50,3 +51,9 @@ class PendingResponse:
     async def _store_if_asked(self) -> None:
         if self.store:
             await self.store()
+
+
+def _rough_size(event: ReplyEvent) -> int:
+    if type(event) is Vector:
+        return len(event.data)
+    return _BYTES_PER_EVENT * (event.size if type(event) is PromptLogprobs else 1)

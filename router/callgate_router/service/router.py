@@ -15,21 +15,16 @@ from callgate_router.accounting.router_accounting import Accounting
 from callgate_router.config.access import AccessConfig
 from callgate_router.config.schema import ClusterConfig
 from callgate_router.core.background import keep_running
-from callgate_router.core.errors import RequestError, no_replica, wrong_task
-from callgate_router.core.request import MAX_SESSION_LENGTH, Conversation, Prompt, Request
+from callgate_router.core.errors import RequestError, no_replica
+from callgate_router.core.request import MAX_SESSION_LENGTH, Request
 from callgate_router.core.threads import TenantThreadPool
 from callgate_router.models.catalog import Catalog
-from callgate_router.models.constraints.grammar_cache import WantedGrammar
 from callgate_router.models.constraints.schema_sandbox import start_sandbox
-from callgate_router.models.images.prompts import EncodedPrompt
 from callgate_router.models.served_model import ModelVersion, ServedModel
-from callgate_router.models.tokenizers.windows import as_context_overflow
 from callgate_router.replies.cache_diagnosis import CacheDiagnosis, fingerprint_store
 from callgate_router.replies.candidates import Candidates
-from callgate_router.replies.choice import Choice
-from callgate_router.replies.choice_builder import ChoiceBuilder, max_encoded_tokens
-from callgate_router.replies.constraining import constrain
-from callgate_router.replies.pooling_choices import pooling_choices
+from callgate_router.replies.exact_history import history_store
+from callgate_router.replies.preparation import Preparation, SpecialPrompts
 from callgate_router.replies.reply import Reply
 from callgate_router.routing.weighted import conversation_key
 from callgate_router.service.catalog_metrics import CatalogMetrics
@@ -76,6 +71,7 @@ class Router:
         self.response_store = ResponseStore(self.store, config.stored_responses)
         self.accounting.metrics.registry.register(CatalogMetrics(lambda: self.catalog))
         self._fingerprints = fingerprint_store(self.store)
+        self._histories = history_store(self.store, config.exact_histories)
         self._threads = TenantThreadPool()
 
     async def ready(self) -> None:
@@ -164,11 +160,11 @@ class Router:
             accounting.model = target.names[0]
         accounting.user = request.user
         diagnosis = CacheDiagnosis(self._fingerprints, request, key, accounting)
+        prompts = self.special_prompts(accounting.tenant)
         return Reply(
             request=request,
             candidates=Candidates(find_candidates, key, accounting),
-            build_choices=partial(self._build_choices, request, accounting, diagnosis),
-            diagnosis=diagnosis,
+            preparation=Preparation(request, accounting, diagnosis, prompts),
             accounting=accounting,
         )
 
@@ -190,63 +186,5 @@ class Router:
             return await self.in_thread(tenant, work)
         return work()
 
-    async def encode_if_images_are_seen(
-        self,
-        version: ModelVersion,
-        prompt: Prompt,
-        tenant: Tenant,
-        request_salt: str | None,
-        max_tokens: int,
-    ) -> EncodedPrompt | None:
-        """Encode a prompt that has images for a model that sees. Any other needs no engine."""
-        if not (version.image_prompts and isinstance(prompt, Conversation) and prompt.has_images):
-            return None
-        with as_context_overflow(version.context_length, "messages"):
-            return await version.image_prompts.encode(
-                conversation=prompt,
-                tenant=tenant.name,
-                salt=tenant.cache_salt(request_salt),
-                max_tokens=max_tokens,
-                in_thread=partial(self.in_thread, tenant),
-            )
-
-    async def _build_choices(
-        self,
-        request: Request,
-        accounting: RequestAccounting,
-        diagnosis: CacheDiagnosis,
-        version: ModelVersion,
-    ) -> list[Choice]:
-        if request.task != version.model.task:
-            raise wrong_task(version.model.task)
-        tenant = accounting.tenant
-        if request.pooling:
-            return await self.in_thread(tenant, partial(pooling_choices, request, version, tenant))
-        with_images = await self.encode_if_images_are_seen(
-            version=version,
-            prompt=request.prompts[0],
-            tenant=tenant,
-            request_salt=request.cache_salt,
-            max_tokens=max_encoded_tokens(version.context_length),
-        )
-        builder = ChoiceBuilder(
-            model=version.model,
-            request=request,
-            tenant=tenant,
-            context_length=version.context_length,
-            adapter=version.adapter,
-            with_images=with_images,
-        )
-
-        def build() -> tuple[list[Choice], WantedGrammar | None]:
-            choices, wanted = builder.build()
-            diagnosis.take_fingerprint(choices[0].generation, version.id)
-            return choices, wanted
-
-        choices, wanted = await self.in_thread(tenant, build)
-        await diagnosis.compare_with_named_reply()
-        if with_images:
-            accounting.series.images.inc(len(with_images.images))
-        if wanted and not await constrain(choices, wanted, version.grammars, tenant):
-            accounting.series.relaxed_grammars.inc()
-        return choices
+    def special_prompts(self, tenant: Tenant) -> SpecialPrompts:
+        return SpecialPrompts(self._histories, tenant, partial(self.in_thread, tenant))

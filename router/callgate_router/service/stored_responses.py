@@ -2,22 +2,54 @@
 
 from collections import Counter
 from collections.abc import Container
+from dataclasses import dataclass
 from functools import partial
 
 import msgspec
 
 from callgate_router.accounting.request_accounting import RequestAccounting
 from callgate_router.apis.body import MAX_BODY_BYTES, decode
+from callgate_router.apis.responses.input_items import input_items
+from callgate_router.apis.responses.items import Item
 from callgate_router.apis.responses.record import Record, decode_record, encode_record
 from callgate_router.apis.responses.request import ResponsesBody
 from callgate_router.apis.responses.serializer import ResponsesSerializer, response_id_of
-from callgate_router.apis.serializer import Json
+from callgate_router.apis.serializer import Json, list_object
 from callgate_router.core.errors import RequestError, too_large
+from callgate_router.core.request import Conversation
 from callgate_router.service.pending_response import PendingResponse
 from callgate_router.service.router import Router
+from callgate_router.storage.paging import Page
 from callgate_router.tenants.tenant import Tenant
 
 _MAX_ID_LENGTH = 100  # A client's id is cut to this before it goes into a key or a message.
+
+
+@dataclass(frozen=True)
+class ResponsesInput:
+    """A request's body, with what it refers to in the store."""
+
+    body: ResponsesBody
+    previous_record: bytes
+    referenced_items: dict[str, Json]
+    size: int  # Of all three, in bytes.
+
+    def read_items(self) -> list[Item]:
+        history = decode_record(self.previous_record).history if self.previous_record else []
+        return [*history, *self.body.read_items(self.referenced_items)]
+
+    def to_conversation(self) -> Conversation:
+        items = self.read_items()
+        return self.body.to_conversation(items, self.body.map_tools(items))
+
+
+async def fetch_input(
+    router: Router, tenant: Tenant, body: ResponsesBody, body_size: int
+) -> ResponsesInput:
+    previous = await _previous_record(router, tenant, body.previous_response_id)
+    referenced, referenced_size = await _referenced_items(router, tenant, body.referenced_ids)
+    size = body_size + len(previous) + referenced_size
+    return ResponsesInput(body, previous, referenced, size=size)
 
 
 async def create_response(
@@ -26,13 +58,11 @@ async def create_response(
     tenant = accounting.tenant
     body = await router.in_thread_if_large(tenant, len(raw), partial(decode, raw, ResponsesBody))
     name = router.note_name(body.model, accounting)
-    previous = await _previous_record(router, tenant, body.previous_response_id)
-    referenced, referenced_size = await _referenced_items(router, tenant, body.referenced_ids)
-    size = len(raw) + len(previous) + referenced_size
+    input = await fetch_input(router, tenant, body, len(raw))
+    size = input.size
 
     def translate() -> PendingResponse:
-        history = decode_record(previous).history if previous else []
-        items = [*history, *body.read_items(referenced)]
+        items = input.read_items()
         tool_mapping = body.map_tools(items)
         serializer = ResponsesSerializer(body, name, tool_mapping)
 
@@ -45,6 +75,22 @@ async def create_response(
         return PendingResponse(router, reply, serializer, None if body.store is False else store)
 
     return await router.in_thread_if_large(tenant, size, translate)
+
+
+async def list_input_items(router: Router, tenant: Tenant, id: str, page: Page) -> bytes:
+    record = await retrieve_response(router, tenant, id)
+
+    def write_page() -> bytes:
+        items = input_items(id, record.input)
+        if page.newest_first:
+            items.reverse()
+        ids = [item["id"] for item in items]
+        if page.after and page.after not in ids:
+            raise RequestError("`after` is not one of this response's input items.", "after")
+        start = ids.index(page.after) + 1 if page.after else 0
+        return msgspec.json.encode(list_object(items[start:], page.limit))
+
+    return await router.in_thread(tenant, write_page)
 
 
 async def retrieve_response(router: Router, tenant: Tenant, id: str) -> Record:

@@ -8,12 +8,14 @@ from msgspec.json import encode
 from callgate_router.apis.anthropic.request import CountTokensBody
 from callgate_router.apis.body import decode
 from callgate_router.apis.openai.tokenize import DetokenizeBody, TokenizeBody
+from callgate_router.apis.responses.request import ResponsesBody
 from callgate_router.core.ids import Ids
 from callgate_router.core.request import Conversation, Prompt
 from callgate_router.models.model import Model
 from callgate_router.models.served_model import ModelVersion
 from callgate_router.models.tokenizers.windows import as_context_overflow
 from callgate_router.service.router import Router
+from callgate_router.service.stored_responses import fetch_input
 from callgate_router.tenants.tenant import Tenant
 
 # Clients count a history that is past the context, to learn how much of it they must drop.
@@ -26,6 +28,15 @@ async def _count_tokens(router: Router, tenant: Tenant, raw: bytes) -> bytes:
     prompt = await router.in_thread(tenant, body.to_conversation)
     ids = await _encode_prompt(router, tenant, version, prompt=prompt, request_salt=body.cache_salt)
     return encode({"input_tokens": len(ids)})
+
+
+async def _count_input_tokens(router: Router, tenant: Tenant, raw: bytes) -> bytes:
+    body = await router.in_thread(tenant, partial(decode, raw, ResponsesBody))
+    version = router.main_version(body.model, tenant)
+    input = await fetch_input(router, tenant, body, len(raw))
+    prompt = await router.in_thread(tenant, input.to_conversation)
+    ids = await _encode_prompt(router, tenant, version, prompt=prompt, request_salt=body.cache_salt)
+    return encode({"object": "response.input_tokens", "input_tokens": len(ids)})
 
 
 async def _tokenize(router: Router, tenant: Tenant, raw: bytes) -> bytes:
@@ -66,15 +77,9 @@ async def _encode_prompt(
     router: Router, tenant: Tenant, version: ModelVersion, prompt: Prompt, request_salt: str | None
 ) -> Ids:
     max_tokens = max(2 * version.context_length, _ALWAYS_COUNTED_TOKENS)
-    with_images = await router.encode_if_images_are_seen(
-        version=version,
-        prompt=prompt,
-        tenant=tenant,
-        request_salt=request_salt,
-        max_tokens=max_tokens,
-    )
-    if with_images:
-        return with_images.ids
+    special_prompts = router.special_prompts(tenant)
+    if encoded := await special_prompts.encode(version, prompt, request_salt, max_tokens):
+        return encoded.ids
     param = "messages" if isinstance(prompt, Conversation) else "prompt"
     work = partial(version.model.encode, prompt, tenant.cache_salt(request_salt), max_tokens)
     with as_context_overflow(version.context_length, param):
@@ -83,6 +88,7 @@ async def _encode_prompt(
 
 TOKENIZATION_ENDPOINTS: dict[str, Callable[[Router, Tenant, bytes], Awaitable[bytes]]] = {
     "/v1/messages/count_tokens": _count_tokens,
+    "/v1/responses/input_tokens": _count_input_tokens,
     "/tokenize": _tokenize,
     "/detokenize": _detokenize,
 }

@@ -63,6 +63,7 @@ class RecentStore:
 
     def __init__(self, store: ValkeyStore, name: str, budget_bytes: int, ttl_s: int) -> None:
         self._store = store
+        self._budget_bytes = budget_bytes
         self._valkey_keys = [name, f"{name}-times", f"{name}-bytes"]
         self._settings = (budget_bytes, ttl_s, _BYTES_PER_KEY)
         self._local: defaultdict[str, TTLCache[bytes, bytes]] = defaultdict(
@@ -73,6 +74,8 @@ class RecentStore:
         self, tenant: str, read: Sequence[bytes], write: Sequence[bytes] = (), value: bytes = b""
     ) -> bytes | None:
         """Return the value of the first `read` key that has one, and then set the `write` keys."""
+        if len(value) + _BYTES_PER_KEY > self._budget_bytes:
+            write, value = (), b""
         try:
             found: bytes | None = await self._store.run_script(
                 _SWAP_SCRIPT,

@@ -3,6 +3,7 @@
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from callgate_router.apis.anthropic.turns import ContentBlock, Message, to_turns
 from callgate_router.apis.body import MAX_MESSAGES, check_nesting, convert
@@ -19,6 +20,7 @@ from callgate_router.core.request import (
     Conversation,
     Decoding,
     OutputConstraint,
+    ReasoningLimit,
     Request,
     Thinking,
     ToolChoice,
@@ -58,6 +60,7 @@ class ThinkingConfig(Struct):
     """The `thinking` field. Every type but "disabled" turns reasoning on."""
 
     type: Literal["enabled", "adaptive", "between_tools", "disabled"]
+    budget_tokens: Any = None  # Agents always send one, so no value of it is refused.
 
 
 class OutputFormat(Struct):
@@ -90,6 +93,7 @@ class CountTokensBody(SamplingFields, kw_only=True):
     thinking: ThinkingConfig | None = None
     output_config: OutputConfig | None = None
     chat_template_kwargs: dict[str, Any] | None = None
+    exact_history: bool | None = None
 
     # These are not supported. They are declared so that they can be refused, not ignored.
     chat_template: Any = None
@@ -124,6 +128,7 @@ class CountTokensBody(SamplingFields, kw_only=True):
             add_generation_prompt=not is_prefill,
             continue_final_message=is_prefill,
             schema_params=tuple(f"{param}.input_schema" for param in tools),
+            exact_history=self.exact_history,
         )
 
     def _refuse_if_only_server_tools(self) -> None:
@@ -183,22 +188,22 @@ class MessagesBody(CountTokensBody, kw_only=True):
     def user_name(self) -> str | None:
         return first_text(self.metadata.get("user_id")) if isinstance(self.metadata, dict) else None
 
+    @property
+    def reasoning_limit(self) -> ReasoningLimit | None:
+        match self.thinking:
+            case ThinkingConfig(type="enabled", budget_tokens=int(budget)) if budget >= 0:
+                return ReasoningLimit(budget, is_optional=True)
+        return super().reasoning_limit
+
     def to_request(self) -> Request:
         """Validate the body, and translate it to the neutral request."""
         constraint = self._constraint()
         stop_strings = tuple(stop for stop in self.stop_sequences or () if stop)
-        return Request(
-            model=self.model,
-            prompts=[self.to_conversation()],
-            sampling=self.sampling_overrides(max_tokens=self.max_tokens),
+        return replace(
+            self._basic_request([self.to_conversation()], max_tokens=self.max_tokens),
             decoding=Decoding(stop=stop_strings),
-            cache_salt=self.cache_salt,
             constraint=constraint,
-            streaming=bool(self.stream),
             lower_max_tokens=True,
-            priority=self.priority or 0,
-            user=self.user_name,
-            session=self.session,
             may_be_compared=True,
             compare_with=self.compare_with,
         )

@@ -9,9 +9,17 @@ from msgspec.structs import replace
 from callgate_parsers.core.events import CallArguments, CallEnd, Reasoning, Text
 from callgate_router.apis.anthropic.diagnostics import diagnostics
 from callgate_router.apis.anthropic.errors import error_payload
-from callgate_router.apis.serializer import DeltaEvent, Json, is_json_object, named_event
+from callgate_router.apis.anthropic.request import MessagesBody
+from callgate_router.apis.serializer import (
+    DeltaEvent,
+    Json,
+    is_json_object,
+    named_event,
+    prompt_fields,
+    token_ids,
+)
 from callgate_router.core.errors import RequestError
-from callgate_router.core.events import Cached, CallOpened, Finish, ReplyEvent, Usage
+from callgate_router.core.events import Cached, CallOpened, Finish, ReplyEvent, TokenIds, Usage
 
 _STOP_REASONS = {
     "end": "end_turn",
@@ -37,8 +45,8 @@ class MessagesSerializer:
     stream has at most one block open, and closes it before it opens the next.
     """
 
-    def __init__(self, model: str, streaming: bool, has_diagnostics: bool = False) -> None:
-        self.streaming = streaming
+    def __init__(self, body: MessagesBody, model: str) -> None:
+        self.streaming = bool(body.stream)
         self.id = f"msg_{os.urandom(16).hex()}"
         self._message_fields: Json = {
             "id": self.id,
@@ -46,7 +54,8 @@ class MessagesSerializer:
             "role": "assistant",
             "model": model,
         }
-        self._has_diagnostics = has_diagnostics
+        self._has_diagnostics = bool(body.compare_with)
+        self._token_ids: list[int] | None = [] if body.return_token_ids else None
         self._usage_at_start = Usage(0, 0, 0)
         self._started = False  # Whether `message_start` has been written.
         self._block_index = -1  # The index of the latest block.
@@ -60,7 +69,9 @@ class MessagesSerializer:
         blocks = _complete_blocks(events)
         if finish.reason == "length" and blocks and _has_unparsed_input(blocks[-1]):
             blocks[-1]["input"] = {}  # As at Anthropic, a call that was cut has no input.
-        message = self._message_fields | {"content": blocks} | self._usage_and_diagnostics(usage)
+        message = self._message_fields | {"content": blocks} | self._about_the_prompt(usage)
+        if self._token_ids is not None:
+            message["token_ids"] = token_ids(events)
         return msgspec.json.encode(message | _stop_fields(finish))
 
     def refusal_stream(self, error: RequestError) -> bytes:
@@ -90,6 +101,8 @@ class MessagesSerializer:
                 chunks.append(self._close_block())
             elif type(event) is Finish:
                 self._finish = event
+            elif type(event) is TokenIds and self._token_ids is not None:
+                self._token_ids += event.ids
         return b"".join(chunks)
 
     def keep_alive(self) -> bytes:
@@ -99,11 +112,13 @@ class MessagesSerializer:
         return self._start_message(cached_tokens=0) + ping
 
     def stream_end(self, usage: Usage) -> bytes:
-        totals = {
+        totals: Json = {
             "type": "message_delta",
             "delta": _stop_fields(self._finish),
             "usage": _usage_fields(usage),
         }
+        if self._token_ids is not None:
+            totals["token_ids"] = self._token_ids
         return self._close_block() + named_event(totals) + named_event({"type": "message_stop"})
 
     def stream_error(self, error: RequestError) -> bytes:
@@ -116,12 +131,12 @@ class MessagesSerializer:
             "content": [],
             "stop_reason": None,
             "stop_sequence": None,
-            **self._usage_and_diagnostics(usage),
+            **self._about_the_prompt(usage),
         }
         return named_event({"type": "message_start", "message": message})
 
-    def _usage_and_diagnostics(self, usage: Usage) -> Json:
-        fields: Json = {"usage": _usage_fields(usage)}
+    def _about_the_prompt(self, usage: Usage) -> Json:
+        fields: Json = {"usage": _usage_fields(usage), **prompt_fields(usage)}
         if self._has_diagnostics:
             fields["diagnostics"] = diagnostics(usage)
         return fields

@@ -10,7 +10,7 @@ from callgate_router.apis.openai.shared_fields import SharedFields, TopLogprobsC
 from callgate_router.apis.sampling import TokenCount
 from callgate_router.apis.tools import ToolName, Tools, check_tool_choice
 from callgate_router.core.errors import RequestError
-from callgate_router.core.request import Conversation, Request, Thinking, ToolChoice
+from callgate_router.core.request import Conversation, Request, Shown, Thinking, ToolChoice
 
 ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
@@ -72,35 +72,50 @@ class ChatBody(SharedFields, kw_only=True):
     documents: list[dict[str, Any]] | None = None
     add_generation_prompt: bool | None = None
     continue_final_message: bool | None = None
+    include_reasoning: bool | None = None
+    exact_history: bool | None = None
+
+    # OpenAI's older spellings of `tools` and `tool_choice`.
+    functions: Tools | None = None
+    function_call: Literal["none", "auto"] | FunctionName | None = None
 
     # These are not supported. They are declared so that they can be refused, not ignored.
     add_special_tokens: Any = None
     audio: Any = None
     chat_template: Any = None
     echo: Any = None
-    functions: Any = None
 
     @property
     def names_one_tool(self) -> bool:
         """Whether `tool_choice` names the one function to call."""
-        return isinstance(self.tool_choice, NamedToolChoice)
+        return isinstance(self._tool_choice, NamedToolChoice)
+
+    @property
+    def shown(self) -> Shown:
+        return Shown(
+            reasoning=self.include_reasoning is not False,
+            call_ids=not self.functions,
+            token_ids=bool(self.return_token_ids),
+        )
 
     def to_request(self) -> Request:
         """Validate the body, and translate it to the neutral request."""
         self.refuse_if_set("audio", "echo")
         if self.top_logprobs and not self.logprobs:
             raise RequestError("`top_logprobs` needs `logprobs: true`.", "top_logprobs")
+        if self.stream and self.prompt_logprobs is not None:
+            raise RequestError("A stream has no place for `prompt_logprobs`.", "prompt_logprobs")
         alternatives = self.top_logprobs or 0
         return self._build_request(
             prompts=[self.to_conversation()],
             max_tokens=self.max_completion_tokens or self.max_tokens,
             logprobs=alternatives if self.logprobs else None,
+            prompt_logprobs=self.prompt_logprobs,
         )
 
     def to_conversation(self) -> Conversation:
         """Validate the fields that shape the prompt, and translate them."""
-        self.refuse_if_set("add_special_tokens", "chat_template", "functions")
-        check_nesting(self.tools, "tools")
+        self.refuse_if_set("add_special_tokens", "chat_template")
         check_nesting(self.chat_template_kwargs, "chat_template_kwargs")
         check_nesting(self.documents, "documents")
         continues = bool(self.continue_final_message)
@@ -108,26 +123,51 @@ class ChatBody(SharedFields, kw_only=True):
             message = "`continue_final_message` and `add_generation_prompt` cannot both be true."
             raise RequestError(message, "continue_final_message")
 
-        tools = self.tools or []
-        declared = [tool.function.name for tool in convert(tools, list[Tool], "tools")]
+        tools, declared = self._read_tools()
         mode, allowed = self._read_tool_choice()
         check_tool_choice(mode, allowed, declared)
 
+        is_single_call = self.parallel_tool_calls is False or self.names_one_tool or self.functions
         return Conversation(
             turns=to_turns(self.messages),
             tools=tools,
             tool_choice=mode,
             allowed_tools=tuple(allowed),
-            parallel_calls=self.parallel_tool_calls is not False and not self.names_one_tool,
+            parallel_calls=not is_single_call,
             thinking=self._thinking(),
             template_arguments=self._template_arguments(),
             add_generation_prompt=self.add_generation_prompt is not False and not continues,
             continue_final_message=continues,
+            schema_params=tuple(
+                f"functions[{index}].parameters" for index in range(len(self.functions or ()))
+            ),
+            exact_history=self.exact_history,
         )
+
+    def _read_tools(self) -> tuple[list[dict[str, Any]], list[str]]:
+        """Return the tools as templates expect them, and their names."""
+        if not self.functions:
+            tools = self.tools or []
+            check_nesting(tools, "tools")
+            return tools, [tool.function.name for tool in convert(tools, list[Tool], "tools")]
+        if self.tools:
+            raise RequestError("`functions` and `tools` cannot be combined.", "functions")
+        check_nesting(self.functions, "functions")
+        names = [
+            each.name for each in convert(self.functions, list[FunctionDefinition], "functions")
+        ]
+        return [{"type": "function", "function": each} for each in self.functions], names
+
+    @property
+    def _tool_choice(self) -> ToolChoice | NamedToolChoice | AllowedToolsChoice | None:
+        if self.tool_choice or not self.functions:
+            return self.tool_choice
+        choice = self.function_call
+        return NamedToolChoice(choice) if isinstance(choice, FunctionName) else choice
 
     def _read_tool_choice(self) -> tuple[ToolChoice, list[str]]:
         """Return the mode, and the names of the only tools that may be called, if not all may."""
-        match self.tool_choice:
+        match self._tool_choice:
             case NamedToolChoice(function):
                 return "required", [function.name]
             case AllowedToolsChoice(allowed):

@@ -8,8 +8,14 @@ from msgspec.structs import replace
 from callgate_parsers.core.events import CallArguments, Reasoning, Text, collect
 from callgate_router.apis.openai.chat_request import ChatBody
 from callgate_router.apis.openai.envelope import EnvelopeSerializer, finish_fields
-from callgate_router.apis.serializer import Json
-from callgate_router.core.events import CallOpened, Finish, Logprobs, ReplyEvent, ScoredToken, Usage
+from callgate_router.apis.openai.logprobs import (
+    chat_logprobs,
+    output_scores,
+    prompt_logprobs,
+    prompt_scores,
+)
+from callgate_router.apis.serializer import Json, prompt_fields, token_ids
+from callgate_router.core.events import CallOpened, Finish, Logprobs, ReplyEvent, TokenIds, Usage
 
 
 class ChatSerializer(EnvelopeSerializer):
@@ -22,20 +28,28 @@ class ChatSerializer(EnvelopeSerializer):
     def __init__(self, body: ChatBody, model: str) -> None:
         super().__init__(body, model)
         self._names_one_tool = body.names_one_tool
+        self._has_old_functions = bool(body.functions)
         # A frame is the bytes of a chunk before and after its text. The key is the index of the
         # choice, and that of the call, or None for the choice's text.
         self._frames: dict[tuple[int, int | None], list[bytes]] = {}
 
     def full_body(self, choices: list[list[ReplyEvent]], usage: Usage) -> bytes:
         complete_choices = [
-            _complete_choice(index, events) | self._finish_fields(events[-1])
+            {"index": index, "message": self._complete_message(events)}
+            | self._token_fields(events)
+            | self._finish_fields(events[-1])
             for index, events in enumerate(choices)
         ]
-        return self._encode_body(complete_choices, usage)
+        fields = prompt_fields(usage)
+        if scores := prompt_scores(choices[0]):
+            fields["prompt_logprobs"] = prompt_logprobs(scores)
+        return self._encode_body(complete_choices, usage, **fields)
 
     def stream_start(self, choice_count: int, usage: Usage) -> bytes:
-        first_delta = {"role": "assistant", "content": ""}
-        return b"".join(self._delta_chunk(choice, first_delta) for choice in range(choice_count))
+        delta = {"role": "assistant", "content": ""}
+        first, *others = (_chunk_choice(index, delta) for index in range(choice_count))
+        first_chunk = self._encode_chunk_with(first, prompt_fields(usage))
+        return first_chunk + b"".join(map(self._encode_chunk, others))
 
     def stream_events(self, choice: int, events: list[ReplyEvent]) -> bytes:
         if len(events) == 1:
@@ -43,20 +57,16 @@ class ChatSerializer(EnvelopeSerializer):
             if type(event) is Text or type(event) is CallArguments:
                 return self._framed_chunk(choice, event)
         chunks = []
-        pending_logprobs: list[ScoredToken] = []  # They go out with the next chunk.
         for event in events:
-            if type(event) is Logprobs:
-                pending_logprobs += event.tokens
-            elif type(event) is Finish:
-                finish = self._finish_fields(event)
-                chunks.append(self._delta_chunk(choice, {}, pending_logprobs, **finish))
-                pending_logprobs = []
-            elif delta := _delta(event):
-                chunks.append(self._delta_chunk(choice, delta, pending_logprobs))
-                pending_logprobs = []
-        if pending_logprobs:
-            chunks.append(self._delta_chunk(choice, {}, pending_logprobs))
-        return b"".join(chunks)
+            if type(event) is Finish:
+                chunks.append(_chunk_choice(choice, {}) | self._finish_fields(event))
+            elif delta := self._delta(event):
+                chunks.append(_chunk_choice(choice, delta))
+        if events and type(events[0]) in (TokenIds, Logprobs):
+            # They go out with the step's first chunk, even if its tokens have given no text yet.
+            chunks = chunks or [_chunk_choice(choice, {})]
+            chunks[0] |= self._token_fields(events)
+        return b"".join(map(self._encode_chunk, chunks))
 
     def _framed_chunk(self, choice: int, event: Text | CallArguments) -> bytes:
         """Return the chunk for a lone piece of text or arguments, encoding only that piece.
@@ -73,59 +83,60 @@ class ChatSerializer(EnvelopeSerializer):
     def _make_frame(self, choice: int, event: Text | CallArguments) -> list[bytes]:
         """Write a chunk whose text is a random placeholder, and split it at the placeholder."""
         placeholder = os.urandom(8).hex()
-        delta = _delta(replace(event, text=placeholder))
+        delta = self._delta(replace(event, text=placeholder))
         assert delta
-        return self._delta_chunk(choice, delta).split(encode(placeholder))
+        return self._encode_chunk(_chunk_choice(choice, delta)).split(encode(placeholder))
 
-    def _delta_chunk(
-        self, choice: int, delta: Json, scored: list[ScoredToken] | None = None, **finish: object
-    ) -> bytes:
-        logprobs = _logprobs_fields(scored) if scored else None
-        return self._encode_chunk(
-            {"index": choice, "delta": delta, "logprobs": logprobs, "finish_reason": None, **finish}
-        )
+    def _token_fields(self, events: list[ReplyEvent]) -> Json:
+        fields: Json = {"logprobs": chat_logprobs(output_scores(events), self._spells_ids)}
+        if self._with_token_ids:
+            fields["token_ids"] = token_ids(events)
+        return fields
 
     def _finish_fields(self, finish: ReplyEvent) -> Json:
         assert isinstance(finish, Finish)
-        if self._names_one_tool and finish.reason == "calls":
+        if finish.reason == "calls" and self._names_one_tool:
             # At OpenAI, a call that `tool_choice` named ends with "stop", not "tool_calls".
             return finish_fields(Finish("end"))
+        if finish.reason == "calls" and self._has_old_functions:
+            return finish_fields(finish) | {"finish_reason": "function_call"}
         return finish_fields(finish)
 
+    def _delta(self, event: ReplyEvent) -> Json | None:
+        """Return the `delta` that streams an event, or None if the API does not show the event."""
+        if type(event) is Text:
+            return {"content": event.text}
+        if type(event) is CallArguments:
+            return self._call_fields(
+                [{"index": event.index, "function": {"arguments": event.text}}]
+            )
+        if type(event) is Reasoning:
+            return _reasoning_fields(event.text)
+        if type(event) is CallOpened:
+            return self._call_fields([{"index": event.index} | _tool_call(event, arguments="")])
+        return None
 
-def _delta(event: ReplyEvent) -> Json | None:
-    """Return the `delta` that streams an event, or None if the API does not show the event."""
-    if type(event) is Text:
-        return {"content": event.text}
-    if type(event) is CallArguments:
-        return {"tool_calls": [{"index": event.index, "function": {"arguments": event.text}}]}
-    if type(event) is Reasoning:
-        return _reasoning_fields(event.text)
-    if type(event) is CallOpened:
-        return {"tool_calls": [{"index": event.index} | _tool_call(event, arguments="")]}
-    return None
+    def _complete_message(self, events: list[ReplyEvent]) -> Json:
+        output = collect(events)
+        has_only_calls = output.calls and not output.content
+        content = None if has_only_calls else output.content
+        message: Json = {"role": "assistant", "content": content, "refusal": None}
+        if output.reasoning:
+            message |= _reasoning_fields(output.reasoning)
+        if output.calls:
+            openings = [event for event in events if isinstance(event, CallOpened)]
+            pairs = zip(openings, output.calls, strict=True)
+            message |= self._call_fields([_tool_call(each, call.arguments) for each, call in pairs])
+        return message
+
+    def _call_fields(self, calls: list[Json]) -> Json:
+        if self._has_old_functions:  # Such a reply has only one call.
+            return {"function_call": calls[0]["function"]}
+        return {"tool_calls": calls}
 
 
-def _complete_choice(index: int, events: list[ReplyEvent]) -> Json:
-    scored = [token for event in events if isinstance(event, Logprobs) for token in event.tokens]
-    logprobs = _logprobs_fields(scored) if scored else None
-    return {"index": index, "message": _complete_message(events), "logprobs": logprobs}
-
-
-def _complete_message(events: list[ReplyEvent]) -> Json:
-    output = collect(events)
-    has_only_calls = output.calls and not output.content
-    content = None if has_only_calls else output.content
-    message: Json = {"role": "assistant", "content": content, "refusal": None}
-    if output.reasoning:
-        message |= _reasoning_fields(output.reasoning)
-    if output.calls:
-        openings = [event for event in events if isinstance(event, CallOpened)]
-        message["tool_calls"] = [
-            _tool_call(opening, call.arguments)
-            for opening, call in zip(openings, output.calls, strict=True)
-        ]
-    return message
+def _chunk_choice(index: int, delta: Json) -> Json:
+    return {"index": index, "delta": delta, "logprobs": None, "finish_reason": None}
 
 
 def _reasoning_fields(text: str) -> Json:
@@ -136,15 +147,3 @@ def _reasoning_fields(text: str) -> Json:
 def _tool_call(opening: CallOpened, arguments: str) -> Json:
     function = {"name": opening.name, "arguments": arguments}
     return {"id": opening.id, "type": "function", "function": function}
-
-
-def _logprobs_fields(tokens: list[ScoredToken]) -> Json:
-    content = [
-        _token_logprob(token) | {"top_logprobs": list(map(_token_logprob, token.alternatives))}
-        for token in tokens
-    ]
-    return {"content": content, "refusal": None}
-
-
-def _token_logprob(token: ScoredToken) -> Json:
-    return {"token": token.spelling, "logprob": token.logprob, "bytes": list(token.piece)}

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from callgate_router.apis.body import missing_parameter
 from callgate_router.apis.content import Content, join_parts, unreadable_part
@@ -49,13 +50,15 @@ class ToolCall(Struct):
 class Message(Struct):
     """An entry of `messages`. Clients send reasoning back under either of two names."""
 
-    role: Literal["system", "developer", "user", "assistant", "tool"]
+    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
     content: str | list[ContentPart] | None = None
     name: str | None = None
     reasoning: str | None = None
     reasoning_content: str | None = None
     tool_calls: list[ToolCall] | None = None
     tool_call_id: str | None = None
+    # The older form of a call. It has no id, and its result has the role "function".
+    function_call: CalledFunction | None = None
 
 
 def to_turns(messages: list[Message]) -> list[Turn]:
@@ -64,6 +67,11 @@ def to_turns(messages: list[Message]) -> list[Turn]:
 
 
 def _turn(message: Message, index: int) -> Turn:
+    if message.role == "function":
+        message = replace(message, role="tool", tool_call_id="")
+    if message.function_call and not message.tool_calls:
+        message = replace(message, tool_calls=[ToolCall(message.function_call)])
+    assert message.role != "function"
     content = message.content
     reasoning = message.reasoning or message.reasoning_content or ""
     if message.role == "assistant" and isinstance(content, list):

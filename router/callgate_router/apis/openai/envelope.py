@@ -33,6 +33,8 @@ class EnvelopeSerializer:
         self.streaming = bool(body.stream)
         self.id = f"{self.id_prefix}-{os.urandom(16).hex()}"
         self._include_usage = body.include_usage
+        self._with_token_ids = bool(body.return_token_ids)
+        self._spells_ids = bool(body.return_tokens_as_token_ids)
         self._envelope = {
             "id": self.id,
             "object": self.chunk_object if self.streaming else self.body_object,
@@ -62,8 +64,13 @@ class EnvelopeSerializer:
         """Return the server-sent event of a chunk that has this one choice."""
         return self._chunk_prefix + encode(choice) + self._chunk_suffix
 
-    def _encode_body(self, choices: list[Json], usage: Usage) -> bytes:
-        return encode(self._envelope | {"choices": choices, "usage": _usage_fields(usage)})
+    def _encode_chunk_with(self, choice: Json, fields: Json) -> bytes:
+        """The same, for a chunk that has more fields beside its choice."""
+        usage = {"usage": None} if self._include_usage else {}
+        return _data_event(encode(self._envelope | {"choices": [choice]} | usage | fields))
+
+    def _encode_body(self, choices: list[Json], usage: Usage, **fields: object) -> bytes:
+        return encode(self._envelope | {"choices": choices, "usage": _usage_fields(usage)} | fields)
 
 
 def finish_fields(finish: Finish) -> Json:

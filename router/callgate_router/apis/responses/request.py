@@ -3,19 +3,23 @@
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from callgate_router.apis.body import MAX_MESSAGES, check_nesting, convert
+from callgate_router.apis.response_format import from_structured_outputs, only_constraint
 from callgate_router.apis.responses.items import Item, read_item, type_of
 from callgate_router.apis.responses.tool_mapping import ToolMapping
 from callgate_router.apis.responses.turns import to_turns
-from callgate_router.apis.sampling import ReplyId, SamplingFields, TokenCount
+from callgate_router.apis.sampling import ReplyId, TokenCount
 from callgate_router.apis.serializer import Json
+from callgate_router.apis.text_fields import TextFields
 from callgate_router.apis.tools import Tools, check_tool_choice
 from callgate_router.core.errors import RequestError
 from callgate_router.core.request import (
     Conversation,
     OutputConstraint,
     Request,
+    Shown,
     Thinking,
     ToolChoice,
     Turn,
@@ -65,7 +69,7 @@ class PromptCacheOptions(Struct):
     comparison_response_id: ReplyId | None = None
 
 
-class ResponsesBody(SamplingFields, kw_only=True):
+class ResponsesBody(TextFields, kw_only=True):
     """The body of `/v1/responses`.
 
     A body can refer to stored responses, which only the caller can fetch, so it is translated in
@@ -87,11 +91,14 @@ class ResponsesBody(SamplingFields, kw_only=True):
     metadata: Annotated[dict[str, str], Meta(max_length=16)] | None = None
     chat_template_kwargs: Json | None = None
     prompt_cache_options: PromptCacheOptions | None = None
+    include_reasoning: bool | None = None
+    exact_history: bool | None = None
 
     # These are not supported. They are declared so that they can be refused, not ignored.
     background: Any = None
     chat_template: Any = None
     conversation: Any = None
+    previous_input_messages: Any = None
     prompt: Any = None
     top_logprobs: Any = None
 
@@ -99,6 +106,10 @@ class ResponsesBody(SamplingFields, kw_only=True):
     def compare_with(self) -> str | None:
         options = self.prompt_cache_options
         return options.comparison_response_id if options else None
+
+    @property
+    def shown(self) -> Shown:
+        return replace(super().shown, reasoning=self.include_reasoning is not False)
 
     @property
     def referenced_ids(self) -> list[str]:
@@ -125,31 +136,24 @@ class ResponsesBody(SamplingFields, kw_only=True):
 
     def to_request(self, items: list[Item], tool_mapping: ToolMapping) -> Request:
         """Validate the body, and translate it. `read_items` begin with the previous response's."""
-        self.refuse_if_set("background", "chat_template", "conversation", "prompt", "top_logprobs")
-        check_nesting(self.tool_choice, "tool_choice")
+        self.refuse_if_set("background", "top_logprobs")
         check_nesting(self.text, "text")
-        check_nesting(self.chat_template_kwargs, "chat_template_kwargs")
-        return Request(
-            model=self.model,
-            prompts=[self._conversation(items, tool_mapping)],
-            sampling=self.sampling_overrides(max_tokens=self.max_output_tokens),
-            cache_salt=self.cache_salt,
-            constraint=self._constraint(),
-            streaming=bool(self.stream),
+        conversation = self.to_conversation(items, tool_mapping)
+        constraints = self._text_constraints() + from_structured_outputs(self.structured_outputs)
+        return replace(
+            self._basic_request([conversation], max_tokens=self.max_output_tokens),
+            decoding=self.decoding,
+            constraint=only_constraint(constraints),
             lower_max_tokens=True,
-            priority=self.priority or 0,
-            user=self.user_name,
-            session=self.session,
             may_be_compared=True,
             compare_with=self.compare_with,
         )
 
-    def _raw_items(self) -> list[Json]:
-        if isinstance(self.input, str):
-            return [{"role": "user", "content": self.input}]
-        return self.input
-
-    def _conversation(self, items: list[Item], tool_mapping: ToolMapping) -> Conversation:
+    def to_conversation(self, items: list[Item], tool_mapping: ToolMapping) -> Conversation:
+        """Validate the fields that shape the prompt, and translate them."""
+        self.refuse_if_set("chat_template", "conversation", "previous_input_messages", "prompt")
+        check_nesting(self.tool_choice, "tool_choice")
+        check_nesting(self.chat_template_kwargs, "chat_template_kwargs")
         turns = [Turn("system", self.instructions)] if self.instructions else []
         turns += to_turns(items, tool_mapping)
         if not 0 < len(turns) <= MAX_MESSAGES:
@@ -169,7 +173,13 @@ class ResponsesBody(SamplingFields, kw_only=True):
             thinking=Thinking(on=effort != "none", effort=effort) if effort else None,
             template_arguments=self.chat_template_kwargs or {},
             schema_params=tool_mapping.schema_params,
+            exact_history=self.exact_history,
         )
+
+    def _raw_items(self) -> list[Json]:
+        if isinstance(self.input, str):
+            return [{"role": "user", "content": self.input}]
+        return self.input
 
     def _names_one_tool(self) -> bool:
         """Return whether `tool_choice` names the one tool to call."""
@@ -191,16 +201,16 @@ class ResponsesBody(SamplingFields, kw_only=True):
         names = [tool_mapping.function_name(tool.name, tool.namespace) for tool in tools]
         return (allowed.mode if names else "none"), names
 
-    def _constraint(self) -> OutputConstraint | None:
+    def _text_constraints(self) -> list[OutputConstraint]:
         param = "text.format"
         match convert(self.text or {}, TextConfig, "text").format:
             case TextFormat(type="json_object"):
-                return OutputConstraint("json", {"type": "object"}, param)
+                return [OutputConstraint("json", {"type": "object"}, param)]
             case TextFormat(type="json_schema", schema=None):
                 raise RequestError(f"`{param}.schema` is required.", f"{param}.schema")
             case TextFormat(type="json_schema", schema=schema, strict=strict):
-                return OutputConstraint(kind="json", value=schema, param=param, strict=bool(strict))
-        return None
+                return [OutputConstraint("json", schema, param, strict=bool(strict))]
+        return []
 
 
 def _is_reference(raw_item: Json) -> bool:

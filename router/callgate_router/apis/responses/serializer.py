@@ -17,13 +17,19 @@ from callgate_router.apis.responses.output_items import (
 )
 from callgate_router.apis.responses.request import ResponsesBody
 from callgate_router.apis.responses.tool_mapping import ToolMapping
-from callgate_router.apis.serializer import KEEP_ALIVE_COMMENT, DeltaEvent, Json, named_event
+from callgate_router.apis.serializer import (
+    KEEP_ALIVE_COMMENT,
+    DeltaEvent,
+    Json,
+    named_event,
+    prompt_fields,
+)
 from callgate_router.core.errors import RequestError, too_large
-from callgate_router.core.events import CallOpened, Finish, ReplyEvent, Usage
+from callgate_router.core.events import CallOpened, Finish, ReplyEvent, TokenIds, Usage
 
+MAX_REPEATED_BYTES = 4 * 2**20  # A stream has them three times.
 # A response's id is `resp_` and these random digits. The id of each of its items is a prefix such
 # as `msg_`, the same digits, and the item's index.
-MAX_REPEATED_BYTES = 4 * 2**20  # A stream has them three times.
 _ID_DIGITS = 32
 
 
@@ -54,6 +60,7 @@ class ResponsesSerializer:
             raise too_large(f"{fields} are over {MAX_REPEATED_BYTES} bytes.")
         self._tool_mapping = tool_mapping
         self._has_diagnostics = bool(body.compare_with)
+        self._token_ids: list[int] | None = [] if body.return_token_ids else None
         self._items: list[OutputItem] = []
         self._open_item: OutputItem | None = None
         # A broken call waits here until it is known whether the token limit cut it.
@@ -117,6 +124,8 @@ class ResponsesSerializer:
                 yield from self._end_call(event)
             elif type(event) is Finish:
                 yield from self._end_output(event)
+            elif type(event) is TokenIds and self._token_ids is not None:
+                self._token_ids += event.ids
 
     def _next_id_suffix(self) -> str:
         return f"{self._id_digits}{len(self._items):04x}"
@@ -166,6 +175,9 @@ class ResponsesSerializer:
     def _complete_response(self, usage: Usage) -> None:
         self.response["output"] = [item.to_json() for item in self._items]
         self.response["usage"] = _usage_fields(usage)
+        self.response |= prompt_fields(usage)
+        if self._token_ids is not None:
+            self.response["token_ids"] = self._token_ids
         if self._has_diagnostics:
             self.response["prompt_cache_diagnostics"] = diagnostics(usage)
         if self._hit_token_limit:

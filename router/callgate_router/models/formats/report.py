@@ -42,8 +42,8 @@ def summary(resolved_format: ResolvedFormat) -> str:
     )
 
 
-def report(resolved_format: ResolvedFormat) -> str:
-    """Return all that `callgate check` prints about a model."""
+def report(resolved_format: ResolvedFormat, join_problem: str | None) -> str:
+    """Return all that `callgate check` prints. A `join_problem` rules out `exact_history`."""
     analysis = resolved_format.analysis
     format = resolved_format.format.unstreamed()
     failures = analysis.failures(format)
@@ -55,6 +55,7 @@ def report(resolved_format: ResolvedFormat) -> str:
     if sample_call := _sample_call(resolved_format, passed):
         sections.append(_section("Sample call", sample_call.strip()))
     features = _features(resolved_format, passed)
+    features["exact history"] = f"no: {join_problem}" if join_problem else "yes"
     table = "\n".join(f"{feature:24}{answer}" for feature, answer in features.items())
     sections.append(_section("Supports", table))
     for trial in failures:

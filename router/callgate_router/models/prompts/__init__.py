@@ -9,6 +9,8 @@ Most models go through `jinja.py`, which takes these steps:
 4. `encoder.py` tokenizes those parts of the text that are not in the cache.
 
 Mistral's tokenizers use no template, and go through `mistral.py`.
+
+With `exact_history`, `joiner.py` takes only the end of such a prompt, which `joins.py` finds.
 """
 
 from typing import Protocol

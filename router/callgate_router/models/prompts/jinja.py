@@ -1,7 +1,7 @@
 """Building a prompt with the model's chat template."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -14,13 +14,15 @@ from callgate_parsers.templates.template import TemplateError
 from callgate_router.core.errors import RequestError
 from callgate_router.core.ids import Ids
 from callgate_router.core.request import Conversation, Thinking
-from callgate_router.models.prompts.encoder import PromptEncoder
 from callgate_router.models.prompts.escaping import ControlTokenEscaper
 from callgate_router.models.prompts.fallbacks import TemplateInput, with_fallbacks
 from callgate_router.models.prompts.messages import MessageWriter
 from callgate_router.models.prompts.opening import with_opening_shown
 from callgate_router.models.prompts.size import check_added_turns
 from callgate_router.models.prompts.tool_forms import ToolAdapter
+
+if TYPE_CHECKING:  # It imports transformers, which `Renderer` can do without.
+    from callgate_router.models.prompts.encoder import PromptEncoder
 
 T = TypeVar("T")
 # This is appended to a final message that the model is to continue. The prompt is cut there, which
@@ -116,7 +118,7 @@ class JinjaPromptBuilder:
     """
 
     def __init__(
-        self, without_tools: Renderer, with_tools: Renderer, encoder: PromptEncoder
+        self, without_tools: Renderer, with_tools: Renderer, encoder: "PromptEncoder"
     ) -> None:
         self._without_tools = without_tools
         self._with_tools = with_tools

@@ -1,16 +1,17 @@
 """Translates `response_format`, and vLLM's `structured_outputs`, to an `OutputConstraint`."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from msgspec import Meta, Struct
 
 from callgate_router.apis.body import check_nesting, check_value_count, convert, missing_parameter
 from callgate_router.core.errors import RequestError, unsupported
-from callgate_router.core.request import OutputConstraint
+from callgate_router.core.request import ConstraintKind, OutputConstraint
 
+MAX_SOURCE_CHARACTERS = 2**20  # Of a pattern or a grammar.
 _ANY_OBJECT_SCHEMA = {"type": "object"}
-_SourceText = Annotated[str, Meta(min_length=1, max_length=2**20)]
+_SourceText = Annotated[str, Meta(min_length=1, max_length=MAX_SOURCE_CHARACTERS)]
 
 
 class JsonSchemaFormat(Struct):
@@ -42,15 +43,8 @@ class StructuredOutputs(Struct):
     whitespace_pattern: Any = None
 
 
-def to_output_constraint(
-    response_format: dict[str, Any] | None, structured_outputs: StructuredOutputs | None
-) -> OutputConstraint | None:
-    """Return the constraint that the two fields ask for, if any. More than one is refused."""
-    constraints = []
-    if response_format:
-        constraints += _from_response_format(response_format)
-    if structured_outputs:
-        constraints += _from_structured_outputs(structured_outputs)
+def only_constraint(constraints: list[OutputConstraint]) -> OutputConstraint | None:
+    """Return the one that a request's fields ask for, if any. More than one is refused."""
     if not constraints:
         return None
     constraint, *others = constraints
@@ -61,7 +55,9 @@ def to_output_constraint(
     return constraint
 
 
-def _from_response_format(response_format: dict[str, Any]) -> list[OutputConstraint]:
+def from_response_format(response_format: dict[str, Any] | None) -> list[OutputConstraint]:
+    if not response_format:
+        return []
     param = "response_format"
     match convert(response_format, ResponseFormat, param):
         case ResponseFormat(type="json_object"):
@@ -77,7 +73,9 @@ def _from_response_format(response_format: dict[str, Any]) -> list[OutputConstra
     return []
 
 
-def _from_structured_outputs(fields: StructuredOutputs) -> list[OutputConstraint]:
+def from_structured_outputs(fields: StructuredOutputs | None) -> list[OutputConstraint]:
+    if not fields:
+        return []
     for name in ("disable_any_whitespace", "whitespace_pattern"):
         if getattr(fields, name):
             raise unsupported(f"structured_outputs.{name}")
@@ -86,15 +84,17 @@ def _from_structured_outputs(fields: StructuredOutputs) -> list[OutputConstraint
         param = "structured_outputs.json_object"
         constraints.append(OutputConstraint("json", _ANY_OBJECT_SCHEMA, param))
     # Each of these fields has the name of a kind of constraint.
-    for kind in ("json", "regex", "choice", "grammar", "structural_tag"):
-        value = getattr(fields, kind)
-        if value is None:
-            continue
-        param = f"structured_outputs.{kind}"
-        if isinstance(value, str) and kind in ("json", "structural_tag"):
-            value = _decode_object(value, param)
-        constraints.append(OutputConstraint(kind, value, param))
+    for kind in get_args(ConstraintKind):
+        if (value := getattr(fields, kind)) is not None:
+            constraints.append(constraint_of_kind(kind, value, f"structured_outputs.{kind}"))
     return constraints
+
+
+def constraint_of_kind(kind: ConstraintKind, value: Any, param: str) -> OutputConstraint:
+    """A schema or a structural tag may be given as JSON text."""
+    if isinstance(value, str) and kind in ("json", "structural_tag"):
+        value = _decode_object(value, param)
+    return OutputConstraint(kind, value, param)
 
 
 def _decode_object(text: str, param: str) -> dict[str, Any]:

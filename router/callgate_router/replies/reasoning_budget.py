@@ -1,0 +1,105 @@
+"""Ending a reply's reasoning once it has used its budget of tokens.
+
+The router does this, since only it knows the format. It drops the first token past the budget, puts
+the format's end marker in its place, and has the generation go on from there.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from callgate_parsers.core.events import Text
+from callgate_parsers.formats.format import Format
+from callgate_parsers.streaming.parser import StreamParser
+from callgate_router.core.engine import Emit, Finished, Logprob, Sampling, Tokens, Update
+from callgate_router.models.tokenizers import Tokenizer
+from callgate_router.replies.detokenizer import Detokenizer
+
+_MAX_INTERRUPTIONS = 3  # A model may begin to reason again, and each time costs a new generation.
+
+
+class ReasoningBudget:
+    """Watches one choice's tokens until its answer or a call begins.
+
+    It has a parser of its own, since the choice's may be a plugin's, or lag behind the engine.
+    """
+
+    def __init__(
+        self, tokens: int, format: Format, prompt_tail: str, tokenizer: Tokenizer, room: int
+    ) -> None:
+        """`room` is how many tokens the whole reply may have."""
+        assert format.reasoning
+        self._tokens_left = tokens
+        self._room = room
+        self._marker = format.reasoning.end.strip()
+        self._marker_ids = tokenizer.encode_marked(self._marker)
+        self._detokenizer = Detokenizer(tokenizer, hidden=frozenset(), continues=True)
+        self._parser = StreamParser(
+            calls=(),
+            reasoning=format.reasoning,
+            envelope=format.envelope,
+            schemas={},
+            prompt=prompt_tail,
+        )
+        self._tail = ""  # The end of the text, which may be the beginning of the marker.
+        self._has_answer_begun = False
+        self._interruptions = 0
+
+    async def interrupts(
+        self, generate: Callable[[Emit], Awaitable[None]], emit: Emit, sampling: Sampling
+    ) -> bool:
+        """Run `generate`. If the budget runs out, abort it, emit the marker, and return True."""
+        is_interrupted = False
+
+        def receive(update: Update) -> None:
+            nonlocal is_interrupted
+            if is_interrupted:
+                return
+            if not self._has_answer_begun and isinstance(update, Tokens | Finished):
+                kept = self._read_within_budget(update.ids)
+                if kept < len(update.ids):
+                    is_interrupted = True
+                    deadline.reschedule(0)
+                    update = self._with_marker(update, kept, sampling)
+            emit(update)
+
+        try:
+            async with asyncio.timeout(None) as deadline:
+                await generate(receive)
+        except TimeoutError:
+            if not is_interrupted:
+                raise
+        return is_interrupted
+
+    def _read_within_budget(self, ids: list[int]) -> int:
+        """Read the ids up to the place where the marker is due, and return their number."""
+        for count, id in enumerate(ids):
+            if self._parser.is_reasoning and self._tokens_left <= 0 and self._may_end_here():
+                return count
+            self._read(id)
+        return len(ids)
+
+    def _may_end_here(self) -> bool:
+        beginnings = (self._marker[:length] for length in range(1, len(self._marker)))
+        return (
+            self._room > len(self._marker_ids)
+            and self._interruptions < _MAX_INTERRUPTIONS
+            and not self._detokenizer.is_within_character
+            and not self._tail.endswith(tuple(beginnings))
+        )
+
+    def _read(self, id: int) -> None:
+        self._room -= 1
+        self._tokens_left -= self._parser.is_reasoning
+        text = self._detokenizer.add(id)
+        self._tail = (self._tail + text)[-len(self._marker) :]
+        self._has_answer_begun |= any(type(event) is Text for event in self._parser.feed(text))
+
+    def _with_marker(self, update: Tokens | Finished, kept: int, sampling: Sampling) -> Tokens:
+        self._interruptions += 1
+        for id in self._marker_ids:
+            self._read(id)
+        logprobs = None
+        if update.logprobs:  # The marker was certain to come.
+            forced = [Logprob(0.0, [(id, 0.0)][: sampling.logprobs]) for id in self._marker_ids]
+            logprobs = update.logprobs[:kept] + forced
+        return Tokens(update.ids[:kept] + self._marker_ids, logprobs)
