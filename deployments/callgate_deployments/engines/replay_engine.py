@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Iterator
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
+from operator import eq
+from os.path import commonprefix
 
 import msgspec
 from msgspec.structs import replace
@@ -148,6 +150,18 @@ class ReplayEngine:
             f"No entry of the replay file matches the prompt's last {MATCH_WINDOW} tokens."
         )
 
+    def _tokens_to_come(self, generation: Generation) -> Iterator[int]:
+        """If the router has ended the reasoning early, the text goes on after that marker."""
+        script, resumed = self._scripted_tokens(generation), generation.resumed_tokens
+        if all(map(eq, resumed, script)):
+            return islice(cycle(script), len(resumed), None)
+        tokenizer = self._checkpoint.tokenizer
+        text, said = tokenizer.decode(script), tokenizer.decode(resumed)
+        same = len(commonprefix([text, said]))
+        marker = said[same:]
+        rest = text[max(same, text.find(marker, same) + len(marker)) :]
+        return chain(tokenizer.encode_marked(rest), cycle(script))
+
     def _outputs(self, generation: Generation, reply: list[int]) -> Iterator[Output]:
         """One output for each step, whose token is also added to `reply`.
 
@@ -155,9 +169,7 @@ class ReplayEngine:
         """
         sampling = generation.sampling
         limit = sampling.max_tokens or self.info.context_length - len(generation.prompt)
-        script = self._scripted_tokens(generation)
-        tokens = islice(cycle(script), _place_after(generation.resumed_tokens, script), None)
-        for count, token in enumerate(tokens, 1):
+        for count, token in enumerate(self._tokens_to_come(generation), 1):
             reply.append(token)
             if token in sampling.stop_token_ids and count > sampling.min_tokens:
                 yield Finished("stop", [token])
@@ -176,11 +188,3 @@ class ReplayEngine:
         loop = asyncio.get_running_loop()
         due = max(due + self._checkpoint.config.replay_step_ms / 1000, loop.time())
         self._next_step = loop.call_at(due, self._step, due) if self._playing else None
-
-
-def _place_after(resumed: list[int], script: list[int]) -> int:
-    """Where the script goes on. If the router has ended its reasoning, that is after the marker."""
-    for place, (token, scripted) in enumerate(zip(resumed, script, strict=False)):
-        if token != scripted and resumed[-1] in script[place:]:
-            return script.index(resumed[-1], place) + 1
-    return len(resumed)

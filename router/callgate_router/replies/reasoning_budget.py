@@ -32,6 +32,7 @@ class ReasoningBudget:
         self._room = room
         self._marker = format.reasoning.end.strip()
         self._marker_ids = tokenizer.encode_marked(self._marker)
+        self._pieces = tokenizer.pieces
         self._detokenizer = Detokenizer(tokenizer, hidden=frozenset(), continues=True)
         self._parser = StreamParser(
             calls=(),
@@ -70,26 +71,32 @@ class ReasoningBudget:
                 raise
         return is_interrupted
 
+    @property
+    def _is_reasoning(self) -> bool:
+        """The parser takes in an end marker only with the text that follows it."""
+        return self._parser.is_reasoning and self._tail != self._marker
+
     def _read_within_budget(self, ids: list[int]) -> int:
         """Read the ids up to the place where the marker is due, and return their number."""
         for count, id in enumerate(ids):
-            if self._parser.is_reasoning and self._tokens_left <= 0 and self._may_end_here():
+            if self._is_reasoning and self._tokens_left <= 0 and self._should_end_before(id):
                 return count
             self._read(id)
         return len(ids)
 
-    def _may_end_here(self) -> bool:
-        beginnings = (self._marker[:length] for length in range(1, len(self._marker)))
+    def _should_end_before(self, id: int) -> bool:
+        text = self._pieces[id].decode(errors="replace").lstrip()
+        beginnings = tuple(self._marker[: end + 1] for end in range(len(self._marker)))
+        is_ending_by_itself = self._tail.endswith(beginnings[:-1]) or text in beginnings
         return (
             self._room > len(self._marker_ids)
             and self._interruptions < _MAX_INTERRUPTIONS
-            and not self._detokenizer.is_within_character
-            and not self._tail.endswith(tuple(beginnings))
+            and not (is_ending_by_itself or self._detokenizer.is_within_character)
         )
 
     def _read(self, id: int) -> None:
         self._room -= 1
-        self._tokens_left -= self._parser.is_reasoning
+        self._tokens_left -= self._is_reasoning
         text = self._detokenizer.add(id)
         self._tail = (self._tail + text)[-len(self._marker) :]
         self._has_answer_begun |= any(type(event) is Text for event in self._parser.feed(text))

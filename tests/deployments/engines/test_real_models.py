@@ -14,6 +14,7 @@ from tests.clients import loops
 from tests.support.batches import batch_line, ended, results, submit
 from tests.support.databases import inspect, total
 from tests.support.models import GRANITE
+from tests.support.rollouts import extensions, rollout
 from tests.support.samples import TIME, WEATHER, tool, user
 from tests.support.servers import HAS_VLLM, cluster, needs_vllm, wait_for
 from tests.support.tenants import access, records
@@ -269,6 +270,12 @@ def test_a_tool_loop_works_through_each_api(shared, loop):
 
     answer = loop(shared, "What is the weather in Paris?", get_weather)
     assert (cities, "18" in answer) == (["Paris"], True)
+
+
+@needs_vllm
+def test_a_tool_loop_with_exact_history_is_one_sequence(shared):
+    steps = rollout(shared, seed=0, turns=2, exact_history=True, max_tokens=30, top_k=1)
+    assert (steps[0].has_calls, extensions(steps)) == (True, [True])
 
 
 @needs_vllm

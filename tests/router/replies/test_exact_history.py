@@ -162,7 +162,8 @@ def test_each_of_several_choices_can_come_back(server):
 
 def test_replies_that_look_alike_with_other_tokens_are_not_mistaken_for_each_other(server):
     messages = user("Twins.")
-    cut, stopped = chat(server, messages, max_tokens=9), chat(server, messages, stop=",")
+    stopped = chat(server, messages, stop=",")
+    cut = chat(server, messages, max_tokens=stopped["usage"]["completion_tokens"] - 1)
     assert cut["choices"][0]["message"] == stopped["choices"][0]["message"]
     assert tokens_of(cut) != tokens_of(stopped)
     assert chat(server, with_answer(messages, cut))["history"] == "rendered"

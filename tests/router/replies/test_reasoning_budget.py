@@ -8,14 +8,15 @@ from tests.support.samples import TOOLS, hermes, user, write_script
 from tests.support.servers import router
 
 THOUGHT = "one two three four five six"
+THINKING = f"<think>{THOUGHT}</think>"
 SCRIPT = {
-    "#call": f"<think>{THOUGHT}</think>" + hermes("get_time"),
+    "#call": THINKING + hermes("get_time"),
     "#plain": THOUGHT,
     "#open": f"{THOUGHT}</think>Done.",
     "#wide": "<think>𝄞𝄞𝄞𝄞</think>Done.",
     "#channels": f"<|channel|>analysis<|message|>{THOUGHT}<|end|>"
     "<|start|>assistant<|channel|>final<|message|>Done.",
-    "": f"<think>{THOUGHT}</think>Done.",
+    "": THINKING + "Done.",
 }
 
 
@@ -111,9 +112,7 @@ def test_reasoning_can_be_left_out_and_is_still_counted(rig):
         "refusal": None,
     }
     assert reply["usage"]["completion_tokens_details"]["reasoning_tokens"] >= 6
-    assert "one" not in str(server.chunks(user(""), include_reasoning=False)).replace(
-        "None", ""
-    ).replace("Done", "")
+    assert "three" not in str(server.chunks(user(""), include_reasoning=False))
     response = server.sdk.responses.create(
         model="m", input="Hi", extra_body={"include_reasoning": False}
     )

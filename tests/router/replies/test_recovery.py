@@ -97,8 +97,8 @@ def test_the_next_engine_gets_the_tokens_so_far_and_what_is_left_of_the_limits(a
     first, second = rig[1].generations
     assert len(second.prompt) - len(first.prompt) == 5
     assert (second.sampling.max_tokens, second.sampling.min_tokens) == (45, 2)
+    assert (second.resumed, second.sampling.grammar) == (5, first.sampling.grammar)
     assert first.sampling.grammar
-    assert not second.sampling.grammar
 
 
 @pytest.mark.parametrize(
@@ -116,11 +116,11 @@ def test_the_next_engine_gets_the_tokens_so_far_and_what_is_left_of_the_limits(a
         ),
         ("#words", {"structured_outputs": {"regex": "[a-z ]+"}}, True),
         ("#words", {"structured_outputs": {"choice": ["one two three"]}}, False),
-        # The router cannot check a reply against this kind.
-        ("#words", {"structured_outputs": {"grammar": "root ::= [a-z ]+"}}, False),
+        # The router cannot check a reply against this kind, and relies on the engine.
+        ("#words", {"structured_outputs": {"grammar": "root ::= [a-z ]+"}}, True),
     ],
 )
-def test_what_goes_on_without_its_grammar_is_checked(ask, match, fields, passes):
+def test_a_constrained_reply_that_has_moved_is_checked(ask, match, fields, passes):
     chunks = ask(match, [2], **fields)
     finished = any(
         choice["finish_reason"] for chunk in chunks for choice in chunk.get("choices", ())

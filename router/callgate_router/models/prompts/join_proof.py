@@ -55,13 +55,15 @@ _EARLIER_WORDS = (QUESTION, ANSWER, THOUGHT, *FIRST.arguments.values(), *SECOND.
 def find_join_problem(analysis: TemplateAnalysis, finder: JoinFinder, encode: Encode) -> str | None:
     """Why the template's replies cannot be joined to what follows them, or None if they can."""
     for trial in _TRIALS:
-        if analysis.shows_tools or not trial.has_tools:
-            try:
-                problem = _problem_in(trial, finder, encode)
-            except RequestError:
-                problem = "the template refuses it" if trial.is_required else None
-            if problem:
-                return f"after {trial.name}, {problem}"
+        if trial.reply.calls and not (analysis.shows_tools or analysis.shows_calls):
+            continue
+        with_tools = trial.has_tools and analysis.shows_tools
+        try:
+            problem = _problem_in(trial, finder, encode, with_tools)
+        except RequestError:
+            problem = "the template refuses it" if trial.is_required else None
+        if problem:
+            return f"after {trial.name}, {problem}"
     return None
 
 
@@ -75,10 +77,10 @@ def find_join_problem_in_text(resolved: ResolvedFormat) -> str | None:
     )
 
 
-def _problem_in(trial: _Trial, finder: JoinFinder, encode: Encode) -> str | None:
+def _problem_in(trial: _Trial, finder: JoinFinder, encode: Encode, with_tools: bool) -> str | None:
     conversation = Conversation(
         turns=[Turn("user", QUESTION), trial.reply, *trial.new_turns],
-        tools=[dict(tool) for tool in TWO_CALL_REPLY.tools] if trial.has_tools else [],
+        tools=[dict(tool) for tool in TWO_CALL_REPLY.tools] if with_tools else [],
     )
     join = finder.find(conversation, 1, encode)
     if not join:
