@@ -17,7 +17,7 @@ class BackgroundWork:
 
     def __init__(self, kv_cache_usage: Callable[[], float]) -> None:
         self._kv_cache_usage = kv_cache_usage
-        self._running: dict[asyncio.Timeout, Generation] = {}  # The newest comes last.
+        self._running: dict[asyncio.Timeout, None] = {}  # Their deadlines. The newest comes last.
         self._unread_tokens: dict[str, int] = {}  # By the id of the generation.
         self._next_to_start = asyncio.Lock()
         self._has_read_a_prompt = asyncio.Event()
@@ -31,7 +31,7 @@ class BackgroundWork:
         self, generation: Generation, deadline: asyncio.Timeout
     ) -> AsyncIterator[None]:
         """Wait until the engine has room for the prompt. `preempt_one` makes `deadline` expire."""
-        self._running[deadline] = generation
+        self._running[deadline] = None
         try:
             await self._wait_for_room(generation)
             yield
@@ -44,12 +44,8 @@ class BackgroundWork:
             self._has_read_a_prompt.set()
 
     def preempt_one(self) -> None:
-        """Free the newest one's slot. Any with a grammar come last, as they must start over."""
-        newest_first = [each for each in reversed(self._running) if not each.expired()]
-        if newest_first:
-            deadline = min(
-                newest_first, key=lambda each: bool(self._running[each].sampling.grammar)
-            )
+        """Free the newest one's slot."""
+        if deadline := next((each for each in reversed(self._running) if not each.expired()), None):
             del self._running[deadline]
             deadline.reschedule(0)
 

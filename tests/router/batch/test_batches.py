@@ -149,7 +149,7 @@ def test_a_batch_gives_up_its_slots_and_loses_no_token(client):
     ] * 2
 
 
-def test_a_line_with_a_grammar_starts_over_and_counts_once(client):
+def test_a_line_with_a_grammar_makes_way_too_and_counts_once(client):
     before = total(client, "output_tokens", tenant="a"), client.metric("callgate_preemptions_total")
     tools = [strict(each) for each in TOOLS]
     batch = submit(
