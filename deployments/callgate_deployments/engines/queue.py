@@ -88,7 +88,8 @@ class QueuedEngine:
     async def generate(self, generation: Generation, emit: Emit) -> None:
         await self._engine.check(generation)
         self._check_room(generation)
-        timeout_s = None if generation.in_background else self._config.queue_timeout_s
+        may_wait_long = generation.in_background or generation.resumed
+        timeout_s = None if may_wait_long else self._config.queue_timeout_s
         try:
             async with asyncio.timeout(timeout_s) as deadline:
                 self._deadlines.add(deadline)

@@ -2,9 +2,8 @@
 
 import asyncio
 from collections.abc import Iterator
-from itertools import chain, cycle, islice
+from itertools import chain, cycle, islice, takewhile
 from operator import eq
-from os.path import commonprefix
 
 import msgspec
 from msgspec.structs import replace
@@ -157,7 +156,7 @@ class ReplayEngine:
             return islice(cycle(script), len(resumed), None)
         tokenizer = self._checkpoint.tokenizer
         text, said = tokenizer.decode(script), tokenizer.decode(resumed)
-        same = len(commonprefix([text, said]))
+        same = len(list(takewhile(bool, map(eq, text, said))))
         marker = said[same:]
         rest = text[max(same, text.find(marker, same) + len(marker)) :]
         return chain(tokenizer.encode_marked(rest), cycle(script))

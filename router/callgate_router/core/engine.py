@@ -47,9 +47,7 @@ class Sampling(Struct, frozen=True, omit_defaults=True):
     seed: int | None = None
     logit_bias: dict[int, float] | None = None
     logprobs: int | None = None  # How many alternatives to report beside each token.
-    prompt_logprobs: int | None = (
-        None  # The same for the prompt. It then takes nothing from a cache.
-    )
+    prompt_logprobs: int | None = None  # The same for the prompt, which is then read whole.
     allowed_token_ids: tuple[int, ...] = ()  # If there are any, only these may be chosen.
     bad_words: tuple[tuple[int, ...], ...] = ()  # Runs of ids whose last one may not be chosen.
     stop_token_ids: tuple[int, ...] = ()  # With the model's end tokens, unless `ignore_eos`.

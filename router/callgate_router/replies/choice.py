@@ -43,7 +43,7 @@ class PlainTextParser:
 
 
 @dataclass(frozen=True)
-class Extras:
+class ChoiceOptions:
     """What only some requests ask of a choice."""
 
     report: TokenReport | None = None
@@ -66,7 +66,7 @@ class Choice:
         detokenizer: Detokenizer,
         parser: Parser | None = None,
         calls: CallTracker | None = None,
-        extras: Extras = Extras(),
+        options: ChoiceOptions = ChoiceOptions(),
     ) -> None:
         self.generation = generation
         self.output_tokens = 0
@@ -83,9 +83,9 @@ class Choice:
         self._has_unfit_call = False  # Whether a call to a strict tool has failed its check.
         self._demands: Demands | None = None
         self._doubts_grammar = False
-        self.extras = extras
+        self.options = options
         self._log: EventLog | None = None
-        self._is_plain = not (extras.report or extras.hides_reasoning)  # For speed.
+        self._is_plain = not (options.report or options.hides_reasoning)  # For speed.
 
     def keep_events(self) -> None:
         """Have `kept_events` from now on."""
@@ -149,7 +149,7 @@ class Choice:
         elif isinstance(output, Pooled):
             events.append(Vector(output.vector))
             self._end(_NATURAL_END, events)
-        return events if self._is_plain else self._with_extras(output, events)
+        return events if self._is_plain else self._apply_options(output, events)
 
     async def check(self, events: list[ReplyEvent]) -> list[ReplyEvent]:
         """Check the ends of calls and of the reply in `events`, and return what the client gets."""
@@ -178,8 +178,8 @@ class Choice:
             for event in events
         ]
 
-    def _with_extras(self, output: Output, events: list[ReplyEvent]) -> list[ReplyEvent]:
-        if self.extras.hides_reasoning:
+    def _apply_options(self, output: Output, events: list[ReplyEvent]) -> list[ReplyEvent]:
+        if self.options.hides_reasoning:
             events = [event for event in events if type(event) is not Reasoning]
         if self._log:
             self._log.add(events)
@@ -187,7 +187,7 @@ class Choice:
             ends_something = self.finish or any(type(event) is CallEnd for event in events)
             if self.calls.unchecked_strict_calls or (self._doubts_grammar and ends_something):
                 self.needs_check = True
-        if report := self.extras.report:
+        if report := self.options.report:
             return report.events(output, self.output_tokens) + events
         return events
 
@@ -207,7 +207,7 @@ class Choice:
 
     def _add_last_tokens(self, last: Finished, events: list[ReplyEvent]) -> None:
         """A stop token is counted, but it is not part of the text."""
-        if self.extras.takes_no_token:
+        if self.options.takes_no_token:
             last = Finished("length", [])
         has_stop_token = last.reason == "stop"
         text_ids = last.ids[:-1] if has_stop_token else last.ids

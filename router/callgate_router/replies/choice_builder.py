@@ -27,8 +27,8 @@ from callgate_router.models.model import Model
 from callgate_router.models.tokenizers.windows import as_context_overflow
 from callgate_router.replies.calls import CallTracker
 from callgate_router.replies.choice import Choice
+from callgate_router.replies.choice_options import OptionsBuilder
 from callgate_router.replies.detokenizer import Detokenizer
-from callgate_router.replies.extras import ExtrasBuilder
 from callgate_router.replies.sampling import sampling_for
 from callgate_router.replies.stop_strings import StopStrings
 from callgate_router.routing.affinity import affinity, session_key
@@ -54,13 +54,14 @@ class ChoiceBuilder:
         encoded: EncodedPrompt | None = None,
     ) -> None:
         """`encoded` is the request's one prompt, if that has been encoded already."""
+        self.has_cut_a_prompt = False
         self._model = model
         self._adapter = adapter
         self._encoded = encoded
         self._request = request
         self._tenant = tenant
         self._context_length = context_length
-        self._extras = ExtrasBuilder(model, request, context_length)
+        self._options = OptionsBuilder(model, request, context_length)
 
     def build(self) -> tuple[list[Choice], WantedGrammar | None]:
         """Return `n` choices for each prompt, and the grammar that they still need, if any."""
@@ -133,21 +134,23 @@ class ChoiceBuilder:
         if keep == -1:
             for_reply = self._request.sampling.get("max_tokens") or 1
             keep = max(1, self._context_length - for_reply)
-        if len(encoded.ids) > keep and encoded.images:
+        if len(encoded.ids) <= keep:
+            return encoded.ids
+        if encoded.images:
             message = "`truncate_prompt_tokens` cannot cut a prompt that has images."
             raise RequestError(message, "truncate_prompt_tokens")
-        excess = max(0, len(encoded.ids) - keep)
-        return encoded.ids[excess:] if truncation.keeps_end else encoded.ids[:keep]
+        self.has_cut_a_prompt = True
+        return encoded.ids[-keep:] if truncation.keeps_end else encoded.ids[:keep]
 
     def _completion_choices(
         self, prompt: RawPrompt, shared: Generation, stops: StopStrings | None
     ) -> list[Choice]:
         hidden = self._model.hidden_in_completions
         tail = partial(prompt_tail, self._model, prompt, shared.prompt)
-        all_extras = self._extras.for_choices(prompt, shared, tail)
+        all_options = self._options.for_choices(prompt, shared, tail)
         return [
-            Choice(generation, stops, self._detokenizer(hidden, continues=True), extras=extras)
-            for generation, extras in zip(_copies(shared), all_extras, strict=False)
+            Choice(generation, stops, self._detokenizer(hidden, continues=True), options=options)
+            for generation, options in zip(_copies(shared), all_options, strict=False)
         ]
 
     def _chat_choices(
@@ -166,7 +169,7 @@ class ChoiceBuilder:
         schemas = tool_schemas(conversation)
         format = resolved.format if request.streaming else resolved.format.unstreamed()
         hidden = model.hidden_with_tools if tools else model.hidden_without_tools
-        all_extras = self._extras.for_choices(conversation, shared, lambda: tail)
+        all_options = self._options.for_choices(conversation, shared, lambda: tail)
         return [
             Choice(
                 generation=generation,
@@ -178,9 +181,9 @@ class ChoiceBuilder:
                     short_ids=resolved.short_ids,
                     single_call=not conversation.parallel_calls,
                 ),
-                extras=extras,
+                options=options,
             )
-            for generation, extras in zip(_copies(shared), all_extras, strict=False)
+            for generation, options in zip(_copies(shared), all_options, strict=False)
         ]
 
     def _wanted_grammar(self, prompt: Prompt, generation: Generation) -> WantedGrammar | None:

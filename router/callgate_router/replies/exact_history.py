@@ -2,15 +2,17 @@
 
 from functools import partial
 
+from msgspec import msgpack
 from msgspec.structs import replace
 
 from callgate_parsers.core.events import collect
 from callgate_router.config.schema import ExactHistories
 from callgate_router.core.errors import RequestError
 from callgate_router.core.events import CallOpened, HistoryOutcome, ReplyEvent
-from callgate_router.core.ids import Ids, pack_ids
+from callgate_router.core.ids import Ids
 from callgate_router.core.request import Conversation, PastCall, Prompt, Turn
 from callgate_router.core.threads import InThread
+from callgate_router.models.prompts.joiner import History
 from callgate_router.models.prompts.size import check_size
 from callgate_router.models.served_model import ModelVersion
 from callgate_router.replies.attempt import Attempt
@@ -66,7 +68,7 @@ class ExactHistory:
             return None
         extend = partial(
             version.model.require_chat().joiner.extend,
-            history=pack_ids(stored),
+            history=msgpack.decode(stored, type=History),
             conversation=prompt,
             index=end - 1,
             encode=partial(version.model.encode, scope=salt, max_tokens=max_tokens),
@@ -74,6 +76,12 @@ class ExactHistory:
         ids = await self._in_thread(extend)
         self.outcome = "exact" if ids else "rendered"
         return ids
+
+    def break_off(self) -> None:
+        """Remember nothing of this request, whose prompt lacks a part of its conversation."""
+        self._before_reply = None
+        if self.outcome == "exact":
+            self.outcome = "rendered"
 
     async def remember(self, attempt: Attempt, shows_call_ids: bool) -> None:
         """Keep the tokens of each finished choice, under the key that it has when it comes back."""
@@ -90,8 +98,9 @@ class ExactHistory:
             if choice.finish:
                 keys = [await self._in_thread(partial(key_with, choice.kept_events))]
                 ids = bytes(choice.generation.prompt + generation.tokens[: choice.output_tokens])
-                earlier = await self._store.swap(tenant, read=keys, write=keys, value=ids)
-                if earlier not in (None, ids):
+                value = msgpack.encode(History(ids, choice.calls.limit_is_reached))
+                earlier = await self._store.swap(tenant, read=keys, write=keys, value=value)
+                if earlier not in (None, value):
                     await self._store.swap(tenant, read=(), write=keys, value=_AMBIGUOUS)
 
 

@@ -54,4 +54,4 @@ def _plain_json(text: str) -> str:
 def _number(text: str) -> float:
     """JavaScript writes 1.0 as 1."""
     value = float(text)
-    return int(value) if value.is_integer() else value
+    return int(value) if value.is_integer() and abs(value) < 2**63 else value

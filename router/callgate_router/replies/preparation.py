@@ -7,50 +7,19 @@ from msgspec.structs import replace
 from callgate_router.accounting.request_accounting import RequestAccounting
 from callgate_router.core.errors import wrong_task
 from callgate_router.core.events import Usage
-from callgate_router.core.request import Conversation, Prompt, Request
+from callgate_router.core.request import Request
 from callgate_router.core.threads import InThread
 from callgate_router.models.constraints.grammar_cache import WantedGrammar
 from callgate_router.models.images.prompts import EncodedPrompt
 from callgate_router.models.served_model import ModelVersion
-from callgate_router.models.tokenizers.windows import as_context_overflow
 from callgate_router.replies.attempt import Attempt
 from callgate_router.replies.cache_diagnosis import CacheDiagnosis
 from callgate_router.replies.choice import Choice
 from callgate_router.replies.choice_builder import ChoiceBuilder, max_encoded_tokens
 from callgate_router.replies.constraining import constrain
+from callgate_router.replies.early_encoding import EarlyEncoder
 from callgate_router.replies.exact_history import ExactHistory
 from callgate_router.replies.pooling_choices import pooling_choices
-from callgate_router.storage.recent_store import RecentStore
-from callgate_router.tenants.tenant import Tenant
-
-
-class SpecialPrompts:
-    """Encodes a request's prompt if that takes more than a thread: an engine, or the store."""
-
-    def __init__(self, histories: RecentStore, tenant: Tenant, in_thread: InThread) -> None:
-        self.history = ExactHistory(histories, tenant, in_thread)
-        self.in_thread = in_thread
-        self._tenant = tenant
-
-    async def encode(
-        self, version: ModelVersion, prompt: Prompt, request_salt: str | None, max_tokens: int
-    ) -> EncodedPrompt | None:
-        """None for a prompt that has neither an exact history nor images that the model sees."""
-        if not isinstance(prompt, Conversation):
-            return None
-        salt = self._tenant.cache_salt(request_salt)
-        with as_context_overflow(version.context_length, "messages"):
-            if ids := await self.history.recall(version, prompt, salt, max_tokens):
-                return EncodedPrompt(ids)
-            if not (version.image_prompts and prompt.has_images):
-                return None
-            return await version.image_prompts.encode(
-                conversation=prompt,
-                tenant=self._tenant.name,
-                salt=salt,
-                max_tokens=max_tokens,
-                in_thread=self.in_thread,
-            )
 
 
 class Preparation:
@@ -61,21 +30,23 @@ class Preparation:
         request: Request,
         accounting: RequestAccounting,
         diagnosis: CacheDiagnosis,
-        prompts: SpecialPrompts,
+        history: ExactHistory,
+        in_thread: InThread,
     ) -> None:
         self._request = request
         self._accounting = accounting
         self._diagnosis = diagnosis
-        self._prompts = prompts
+        self._history = history
+        self._in_thread = in_thread
 
     async def build_choices(self, version: ModelVersion) -> list[Choice]:
         request, tenant = self._request, self._accounting.tenant
-        in_thread = self._prompts.in_thread
+        in_thread = self._in_thread
         if request.task != version.model.task:
             raise wrong_task(version.model.task)
         if request.pooling:
             return await in_thread(partial(pooling_choices, request, version, tenant))
-        encoded = await self._prompts.encode(
+        encoded = await EarlyEncoder(self._history, tenant, in_thread).encode(
             version=version,
             prompt=request.prompts[0],
             request_salt=request.cache_salt,
@@ -86,7 +57,7 @@ class Preparation:
         series = self._accounting.series
         if encoded:
             series.images.inc(len(encoded.images))
-        if outcome := self._prompts.history.outcome:
+        if outcome := self._history.outcome:
             series.histories[outcome].inc()
             for choice in choices:
                 choice.keep_events()
@@ -101,14 +72,14 @@ class Preparation:
         return replace(
             attempt.usage,
             comparison=self._diagnosis.comparison,
-            history=self._prompts.history.outcome,
+            history=self._history.outcome,
             prompts=tuple(choice.generation.prompt for choice in with_ids),
         )
 
     async def conclude(self, attempt: Attempt) -> None:
         """Remember what the conversation's next turn will need."""
         if attempt.generations and attempt.generations[0].tokens:
-            await self._prompts.history.remember(attempt, self._request.shown.call_ids)
+            await self._history.remember(attempt, self._request.shown.call_ids)
             await self._diagnosis.conclude(attempt.choices[0].cached_tokens)
 
     def _build(
@@ -123,5 +94,9 @@ class Preparation:
             encoded=encoded,
         )
         choices, wanted = builder.build()
+        if builder.has_cut_a_prompt:
+            self._history.break_off()
+            if encoded:  # It was an exact history, since a prompt with images is never cut.
+                return self._build(version, encoded=None)
         self._diagnosis.take_fingerprint(choices[0].generation, version.id)
         return choices, wanted

@@ -5,16 +5,28 @@ the format's end marker in its place, and has the generation go on from there.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
 
 from callgate_parsers.core.events import Text
 from callgate_parsers.formats.format import Format
 from callgate_parsers.streaming.parser import StreamParser
-from callgate_router.core.engine import Emit, Finished, Logprob, Sampling, Tokens, Update
+from callgate_router.core.engine import (
+    Emit,
+    Engine,
+    Finished,
+    Generation,
+    Logprob,
+    Sampling,
+    Tokens,
+    Update,
+)
 from callgate_router.models.tokenizers import Tokenizer
 from callgate_router.replies.detokenizer import Detokenizer
 
 _MAX_INTERRUPTIONS = 3  # A model may begin to reason again, and each time costs a new generation.
+
+
+class ReasoningEnded(Exception):
+    """The generation has been aborted, and must go on after the marker."""
 
 
 class ReasoningBudget:
@@ -35,7 +47,7 @@ class ReasoningBudget:
         self._pieces = tokenizer.pieces
         self._detokenizer = Detokenizer(tokenizer, hidden=frozenset(), continues=True)
         self._parser = StreamParser(
-            calls=(),
+            calls=(),  # With them, a format that has headers would not set `is_reasoning`.
             reasoning=format.reasoning,
             envelope=format.envelope,
             schemas={},
@@ -45,10 +57,8 @@ class ReasoningBudget:
         self._has_answer_begun = False
         self._interruptions = 0
 
-    async def interrupts(
-        self, generate: Callable[[Emit], Awaitable[None]], emit: Emit, sampling: Sampling
-    ) -> bool:
-        """Run `generate`. If the budget runs out, abort it, emit the marker, and return True."""
+    async def generate(self, engine: Engine, generation: Generation, emit: Emit) -> None:
+        """Run a generation. If the budget runs out, emit the marker and raise `ReasoningEnded`."""
         is_interrupted = False
 
         def receive(update: Update) -> None:
@@ -60,16 +70,17 @@ class ReasoningBudget:
                 if kept < len(update.ids):
                     is_interrupted = True
                     deadline.reschedule(0)
-                    update = self._with_marker(update, kept, sampling)
+                    update = self._with_marker(update, kept, generation.sampling)
             emit(update)
 
         try:
             async with asyncio.timeout(None) as deadline:
-                await generate(receive)
+                await engine.generate(generation, receive)
         except TimeoutError:
             if not is_interrupted:
                 raise
-        return is_interrupted
+        if is_interrupted:
+            raise ReasoningEnded
 
     @property
     def _is_reasoning(self) -> bool:

@@ -31,6 +31,7 @@ from callgate_router.core.errors import (
 )
 from callgate_router.core.ids import pack_ids
 from callgate_router.replies.choice import Choice
+from callgate_router.replies.reasoning_budget import ReasoningEnded
 
 PAUSE_S = 0.25  # Before a retry, so that the router has noticed that the replica is gone.
 # A request whose engine dies before it gains a token may be what killed it. More often it is a
@@ -69,18 +70,16 @@ class RetriedGeneration:
             tokens_before = len(self.tokens)
             self._is_admitted = self._has_started = False
             try:
-                if not await self._is_interrupted(engine, generation, emit):
-                    return
-                searching_since = time.monotonic()
-                generation = self._remainder()
-                continue
+                await self._try(engine, generation, emit)
+                return
             except EngineDown:
                 if time.monotonic() - searching_since > config.queue_timeout_s:
                     raise
-            except Preempted:
+            except (Preempted, ReasoningEnded) as interruption:
                 if self._is_finished:
                     return
-                series.preemptions.inc()
+                if isinstance(interruption, Preempted):
+                    series.preemptions.inc()
                 searching_since = time.monotonic()
                 generation = self._remainder()
                 continue
@@ -111,14 +110,12 @@ class RetriedGeneration:
             await asyncio.sleep(PAUSE_S)
             generation = self._remainder()
 
-    async def _is_interrupted(self, engine: Engine, generation: Generation, emit: Emit) -> bool:
-        """Make one try, and return whether the reasoning's budget cut it short."""
+    async def _try(self, engine: Engine, generation: Generation, emit: Emit) -> None:
         receive = partial(self._receive, emit)
-        if budget := self._choice.extras.budget:
-            generate = partial(engine.generate, generation)
-            return await budget.interrupts(generate, receive, generation.sampling)
-        await engine.generate(generation, receive)
-        return False
+        if budget := self._choice.options.budget:
+            await budget.generate(engine, generation, receive)
+        else:
+            await engine.generate(generation, receive)
 
     def _receive(self, emit: Emit, update: Update) -> None:
         if type(update) is Tokens:

@@ -23,8 +23,8 @@ from callgate_router.models.constraints.schema_sandbox import start_sandbox
 from callgate_router.models.served_model import ModelVersion, ServedModel
 from callgate_router.replies.cache_diagnosis import CacheDiagnosis, fingerprint_store
 from callgate_router.replies.candidates import Candidates
-from callgate_router.replies.exact_history import history_store
-from callgate_router.replies.preparation import Preparation, SpecialPrompts
+from callgate_router.replies.exact_history import ExactHistory, history_store
+from callgate_router.replies.preparation import Preparation
 from callgate_router.replies.reply import Reply
 from callgate_router.routing.weighted import conversation_key
 from callgate_router.service.catalog_metrics import CatalogMetrics
@@ -160,11 +160,12 @@ class Router:
             accounting.model = target.names[0]
         accounting.user = request.user
         diagnosis = CacheDiagnosis(self._fingerprints, request, key, accounting)
-        prompts = self.special_prompts(accounting.tenant)
+        history = self.new_history(accounting.tenant)
+        in_thread = partial(self.in_thread, accounting.tenant)
         return Reply(
             request=request,
             candidates=Candidates(find_candidates, key, accounting),
-            preparation=Preparation(request, accounting, diagnosis, prompts),
+            preparation=Preparation(request, accounting, diagnosis, history, in_thread),
             accounting=accounting,
         )
 
@@ -186,5 +187,5 @@ class Router:
             return await self.in_thread(tenant, work)
         return work()
 
-    def special_prompts(self, tenant: Tenant) -> SpecialPrompts:
-        return SpecialPrompts(self._histories, tenant, partial(self.in_thread, tenant))
+    def new_history(self, tenant: Tenant) -> ExactHistory:
+        return ExactHistory(self._histories, tenant, partial(self.in_thread, tenant))

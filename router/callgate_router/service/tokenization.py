@@ -14,6 +14,7 @@ from callgate_router.core.request import Conversation, Prompt
 from callgate_router.models.model import Model
 from callgate_router.models.served_model import ModelVersion
 from callgate_router.models.tokenizers.windows import as_context_overflow
+from callgate_router.replies.early_encoding import EarlyEncoder
 from callgate_router.service.router import Router
 from callgate_router.service.stored_responses import fetch_input
 from callgate_router.tenants.tenant import Tenant
@@ -77,8 +78,8 @@ async def _encode_prompt(
     router: Router, tenant: Tenant, version: ModelVersion, prompt: Prompt, request_salt: str | None
 ) -> Ids:
     max_tokens = max(2 * version.context_length, _ALWAYS_COUNTED_TOKENS)
-    special_prompts = router.special_prompts(tenant)
-    if encoded := await special_prompts.encode(version, prompt, request_salt, max_tokens):
+    early = EarlyEncoder(router.new_history(tenant), tenant, partial(router.in_thread, tenant))
+    if encoded := await early.encode(version, prompt, request_salt, max_tokens):
         return encoded.ids
     param = "messages" if isinstance(prompt, Conversation) else "prompt"
     work = partial(version.model.encode, prompt, tenant.cache_salt(request_salt), max_tokens)

@@ -39,9 +39,10 @@ for index = last_read + 1, #ARGV do
   redis.call('HSET', values, ARGV[index], value)
   redis.call('ZADD', times, now, ARGV[index])
 end
-while true do
+-- Many values may expire together, so a call drops only some of them.
+for dropped = 0, math.huge do
   local oldest = redis.call('ZRANGE', times, 0, 0, 'WITHSCORES')
-  if not oldest[1] or (total <= budget and tonumber(oldest[2]) > now - ttl_s) then
+  if not oldest[1] or (total <= budget and (dropped >= 100 or oldest[2] + ttl_s > now)) then
     break
   end
   total = total - size_of(oldest[1])

@@ -2,17 +2,18 @@
 
 import json
 import re
-from functools import cache
+from functools import cache, partial
 
 import pytest
 
-from callgate_parsers.core.events import collect
+from callgate_parsers.core.events import CallEnd, collect
 from callgate_parsers.core.markers import TAG
+from callgate_parsers.derive.proof import ONE_CALL
 from callgate_router.core.errors import ConfigError
 from callgate_router.core.ids import pack_ids
 from callgate_router.core.request import Conversation, PastCall, Turn
 from callgate_router.models.formats.resolution import resolve_format
-from callgate_router.models.prompts.joiner import Joiner
+from callgate_router.models.prompts.joiner import History, Joiner
 from tests.support import rendering, shared, tokenizers
 from tests.support.samples import TOOLS
 
@@ -58,10 +59,11 @@ def joined_by(name, *stops):
     joiner = Joiner(resolve_format(analysis, None), tokenizer, end_tokens, encode)
     assert joiner.problem is None
 
-    def join(text, reply, *new_turns, tools=TOOLS):
+    def join(text, reply, *new_turns, tools=TOOLS, is_unclosed=False):
         tools = tools if analysis.shows_tools else []
         history = encode(Conversation([QUESTION], tools)) + pack_ids(tokenizer.encode(text))
-        ids = joiner.extend(history, Conversation([QUESTION, reply, *new_turns], tools), 1, encode)
+        conversation = Conversation([QUESTION, reply, *new_turns], tools)
+        ids = joiner.extend(History(bytes(history), is_unclosed), conversation, 1, encode)
         assert ids[: len(history)] == history
         return tokenizer.decode(ids[len(history) :])
 
@@ -86,6 +88,24 @@ def test_every_sample_output_is_followed_by_its_results_and_by_nothing_of_itself
         tools = json.dumps(case["tools"])  # Some templates write these again.
         repeated = [t for t in texts if isinstance(t, str) and t.strip() and t not in tools]
         assert [text for text in repeated if len(text) > 4 and text in added] == [], added
+
+
+@shared.each_template(renders_calls=True)
+def test_a_reply_that_ends_with_its_calls_arguments_gets_the_rest_of_its_markup(name):
+    analysis = shared.analysis(name)
+    [trial] = [each for each in analysis.trials if each.name == ONE_CALL]
+    parser = analysis.format.parser(trial.reply.tools)
+    ends = (
+        place for place, char in enumerate(trial.text, 1) if CallEnd in map(type, parser.feed(char))
+    )
+    written = trial.text[: next(ends, None)]
+    [call] = trial.reply.calls
+    reply = Turn("assistant", calls=(PastCall(call.id, call.name, json.dumps(call.arguments)),))
+    turns = (reply, Turn("tool", "Drizzle.", call_id=call.id))
+    join = partial(joined_by(name), tools=trial.reply.tools)
+    stopped = written + join(written, *turns, is_unclosed=True)
+    whole = trial.text + join(trial.text, *turns)
+    assert stopped.split() == whole.split()
 
 
 ANSWER = Turn("assistant", "Yes.")
@@ -133,7 +153,7 @@ def test_a_reply_as_the_template_writes_it_gives_the_usual_prompt(kind):
     history = alone[: 1 + max(place for place, id in enumerate(alone) if id in stops)]
     if history[-1] not in model.end_tokens:
         history = history[:-1]  # This model's own stop is another, so take the reply as cut.
-    assert model.chat.joiner.extend(history, conversation, 1, model.encode) == usual
+    assert model.chat.joiner.extend(History(bytes(history)), conversation, 1, model.encode) == usual
 
 
 def test_a_template_that_shows_only_the_last_message_is_refused(tmp_path):

@@ -82,7 +82,7 @@ RESULT = "\n<tool_response>\n#done\n</tool_response>"
         # Where the model did not end its turn, the template does.
         ("Hi", {"max_tokens": 7}, f"<|end_of_text|>\n{USER}#done"),
         ("Hi", {"stop": "there"}, f"<|end_of_text|>\n{USER}#done"),
-        ("#two", {"parallel_tool_calls": False}, f"<|end_of_text|>\n{USER}{RESULT}"),
+        ("#two", {"parallel_tool_calls": False}, f"</tool_call><|end_of_text|>\n{USER}{RESULT}"),
         ("#two", {"max_tokens": 17}, f"<|end_of_text|>\n{USER}{RESULT}"),
     ],
 )
@@ -152,6 +152,19 @@ def test_other_tools_another_salt_or_another_tenant_find_nothing(server):
     assert chat(server, messages, cache_salt="other")["history"] == "rendered"
     assert chat(server.with_key("b"), messages)["history"] == "rendered"
     assert chat(server, messages)["history"] == "exact"
+
+
+def test_a_prompt_that_is_cut_is_neither_exact_nor_remembered(server):
+    cut = {"truncate_prompt_tokens": 20}
+    messages = with_answer(user("Cut. #call"), chat(server, user("Cut. #call"), **cut))
+    assert chat(server, messages)["history"] == "rendered"
+    messages = with_answer(user("Whole. #call"), chat(server, user("Whole. #call")))
+    reply = chat(server, messages, **cut)
+    assert (reply["history"], reply["prompt_token_ids"]) == (
+        "rendered",
+        usual_prompt(server, messages)[-20:],
+    )
+    assert chat(server, messages, truncate_prompt_tokens=9999)["history"] == "exact"
 
 
 def test_each_of_several_choices_can_come_back(server):

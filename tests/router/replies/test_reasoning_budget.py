@@ -1,11 +1,13 @@
 """Limits on reasoning, and hiding it."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.support import shared
 from tests.support.engines import Watched
 from tests.support.samples import TOOLS, hermes, user, write_script
-from tests.support.servers import router
+from tests.support.servers import router, text_of
 
 THOUGHT = "one two three four five six"
 THINKING = f"<think>{THOUGHT}</think>"
@@ -63,6 +65,17 @@ def test_the_engine_goes_on_after_the_marker_within_its_grammar(rig):
     assert (last.resumed_tokens, last.sampling.max_tokens) == (choice["token_ids"][:4], 46)
     assert last.sampling.grammar
     assert len(choice["token_ids"]) == reply["usage"]["completion_tokens"]
+
+
+def test_a_reply_outlasts_the_queues_timeout_after_its_marker(model):
+    keys = {"max_running_requests": 1, "queue_timeout_s": 0.3, "replay_step_ms": 30}
+    with (
+        router(model | keys) as server,
+        ThreadPoolExecutor(1) as pool,
+        server.stream(user(""), thinking_token_budget=4) as response,
+    ):
+        pool.submit(server.chat, user("#plain"), ignore_eos=True, max_tokens=25)
+        assert text_of(response.iter_lines()) == "Done."
 
 
 def test_max_tokens_still_holds(rig):

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from callgate_router.apis.body import missing_parameter
+from callgate_router.apis.body import convert, missing_parameter
 from callgate_router.apis.content import Content, join_parts, unreadable_part
 from callgate_router.core.request import ImagePart, Parts, PastCall, Turn
 
@@ -58,7 +58,7 @@ class Message(Struct):
     tool_calls: list[ToolCall] | None = None
     tool_call_id: str | None = None
     # The older form of a call. It has no id, and its result has the role "function".
-    function_call: CalledFunction | None = None
+    function_call: dict[str, Any] | None = None
 
 
 def to_turns(messages: list[Message]) -> list[Turn]:
@@ -70,7 +70,10 @@ def _turn(message: Message, index: int) -> Turn:
     if message.role == "function":
         message = replace(message, role="tool", tool_call_id="")
     if message.function_call and not message.tool_calls:
-        message = replace(message, tool_calls=[ToolCall(message.function_call)])
+        function = convert(
+            message.function_call, CalledFunction, f"messages[{index}].function_call"
+        )
+        message = replace(message, tool_calls=[ToolCall(function)])
     assert message.role != "function"
     content = message.content
     reasoning = message.reasoning or message.reasoning_content or ""

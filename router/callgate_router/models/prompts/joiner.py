@@ -2,6 +2,8 @@
 
 from collections.abc import Collection
 
+from msgspec import Struct
+
 from callgate_parsers.derive.probes import ANSWER, QUESTION
 from callgate_router.core.ids import Ids, pack_ids
 from callgate_router.core.request import Conversation, Turn
@@ -9,6 +11,16 @@ from callgate_router.models.formats.resolution import ResolvedFormat
 from callgate_router.models.prompts.join_proof import find_join_problem
 from callgate_router.models.prompts.joins import Encode, Join, JoinFinder
 from callgate_router.models.tokenizers import Tokenizer
+
+_TOKENS_OF_CLOSING_MARKUP = 64
+
+
+class History(Struct, frozen=True, array_like=True):
+    """A prompt with its reply."""
+
+    ids: bytes  # Packed.
+    # If only one call is allowed, the router ends a reply as soon as the call's arguments are whole.
+    ends_with_arguments: bool = False
 
 
 class Joiner:
@@ -29,16 +41,19 @@ class Joiner:
         self._usual_stop = None if self.problem else self._find_usual_stop(encode)
 
     def extend(
-        self, history: Ids, conversation: Conversation, index: int, encode: Encode
+        self, history: History, conversation: Conversation, index: int, encode: Encode
     ) -> Ids | None:
         """Add the turns after `index` to a `history` that ends with the reply at that index."""
-        join = self._finder.find(conversation, index, encode)
+        ids = pack_ids(history.ids)
+        is_unclosed = history.ends_with_arguments and ids[-1] not in self._end_tokens
+        unclosed = self._finder.spell(ids[-_TOKENS_OF_CLOSING_MARKUP:]) if is_unclosed else b""
+        join = self._finder.find(conversation, index, encode, unclosed)
         if not join:
             return None
-        if ends_turn := self._length_of_turn_end(history[-1], join):
-            return history + join.ids[ends_turn:]
+        if ends_turn := self._length_of_turn_end(ids[-1], join):
+            return ids + join.ids[ends_turn:]
         split_token = self._tokenizer.encode(join.split_token.decode(errors="ignore"))
-        return history + pack_ids(split_token) + join.ids
+        return ids + pack_ids(split_token) + join.ids
 
     def _length_of_turn_end(self, last_id: int, join: Join) -> int:
         """How many of the join's ids the model has written itself, by stopping with `last_id`.

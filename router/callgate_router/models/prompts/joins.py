@@ -9,6 +9,8 @@ reply's header. It keeps the ids that it has in that prompt, so a client's text 
 import json
 import re
 from collections.abc import Callable, Mapping
+from itertools import takewhile
+from operator import eq
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -44,8 +46,14 @@ class JoinFinder:
             for stops in (analysis.end_tokens, analysis.stops)
         ]
 
-    def find(self, conversation: Conversation, index: int, encode: Encode) -> Join | None:
-        """What follows the reply at this index of the turns, or None if that cannot be told."""
+    def find(
+        self, conversation: Conversation, index: int, encode: Encode, unclosed: bytes = b""
+    ) -> Join | None:
+        """What follows the reply at this index of the turns, or None if that cannot be told.
+
+        `unclosed` is the end of a reply that was stopped within the markup that closes its calls.
+        The join then begins with the rest of that.
+        """
         turns = conversation.turns
         if _answers_an_earlier_call(turns, index):
             return None  # That result may be moved to its call, and so to before the join.
@@ -62,6 +70,8 @@ class JoinFinder:
             return None
         for stop in self._places_of_stop(when_alone):
             start = _end_of(when_alone[:stop].rstrip(), in_prompt)
+            if start is not None and unclosed:
+                start = _end_of_written_part(in_prompt[:start], unclosed)
             if start is not None:
                 split_token, last_ids = self._last_bytes(ids, len(in_prompt) - start)
                 return Join(split_token, last_ids, closes_turn=stop is not None)
@@ -107,6 +117,21 @@ def _end_of(reply_ending: bytes, text: bytes) -> int | None:
     # Some templates add to a past call, such as its id. It then still ends with the same tag.
     last_tag = _CLOSING_TAG_AT_END.search(reply_ending)
     return text.index(last_tag[0]) + len(last_tag[0]) if last_tag and last_tag[0] in text else None
+
+
+def _end_of_written_part(reply_ending: bytes, written: bytes) -> int | None:
+    """How much of the ending is in the written text, judged by where the two are most alike."""
+    backwards = written.rstrip()[::-1]
+    likeness, end = max(
+        (_common_length(reply_ending[:end][::-1], backwards), end)
+        for end in range(len(reply_ending) + 1)
+    )
+    space = written[len(backwards) :]
+    return end + _common_length(reply_ending[end:], space) if likeness else None
+
+
+def _common_length(one: bytes, other: bytes) -> int:
+    return len(list(takewhile(bool, map(eq, one, other))))
 
 
 def _answers_an_earlier_call(turns: list[Turn], index: int) -> bool:

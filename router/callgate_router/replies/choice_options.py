@@ -10,7 +10,7 @@ from callgate_router.core.events import Echo
 from callgate_router.core.ids import Ids
 from callgate_router.core.request import Prompt, RawPrompt, Request
 from callgate_router.models.model import Model
-from callgate_router.replies.choice import Extras
+from callgate_router.replies.choice import ChoiceOptions
 from callgate_router.replies.reasoning_budget import ReasoningBudget
 from callgate_router.replies.token_report import TokenReport
 
@@ -21,8 +21,8 @@ MAX_PROMPT_SCORES = 2**19  # Each token counts once, and once more for each alte
 MAX_STREAMED_PROMPT_SCORES = 2**14  # A stream's chunks are written on the event loop.
 
 
-class ExtrasBuilder:
-    """Makes the `Extras` of one request's choices."""
+class OptionsBuilder:
+    """Makes the `ChoiceOptions` of one request's choices."""
 
     def __init__(self, model: Model, request: Request, context_length: int) -> None:
         self._model = model
@@ -33,13 +33,13 @@ class ExtrasBuilder:
 
     def for_choices(
         self, prompt: Prompt, generation: Generation, prompt_tail: Callable[[], str]
-    ) -> list[Extras]:
+    ) -> list[ChoiceOptions]:
         """One for each of the prompt's `n` choices."""
         request = self._request
         self._count_prompt(prompt, generation)
         echo = self._echo(prompt, generation.prompt)
         return [
-            Extras(
+            ChoiceOptions(
                 report=self._report(generation, echo),
                 budget=self._budget(prompt, generation, prompt_tail),
                 hides_reasoning=not request.shown.reasoning,
