@@ -110,7 +110,8 @@ def main():
     parser.add_argument("--install-only", action="store_true")
     options = parser.parse_args()
     if options.install_only:
-        return install()
+        install()
+        return
     model = options.model
     flags = ["--dtype", "float32", "--enforce-eager", "--max-model-len", str(_CONTEXT)]
     with tempfile.TemporaryDirectory() as name:

@@ -19,7 +19,7 @@ class History(Struct, frozen=True, array_like=True):
     """A prompt with its reply."""
 
     ids: bytes  # Packed.
-    # If only one call is allowed, the router ends a reply as soon as the call's arguments are whole.
+    # If only one call is allowed, the router ends a reply once the call's arguments are whole.
     ends_with_arguments: bool = False
 
 
