@@ -108,14 +108,14 @@ async def test_an_order_that_names_no_generation_breaks_the_link(ends):
 
 @linked
 async def test_an_engine_of_another_version_is_refused_by_name(ends):
-    first_messages = {1: [[], [], 0], 5: ["hello", 5, "what a later version may say"]}
+    first_messages = {1: [[], [], 0], 6: ["hello", 6, "what a later version may say"]}
     for version, message in first_messages.items():
         link = EngineLink(ends.socket, on_open=pytest.fail)
         link.receive(msgpack.encode(message))
         assert link.is_closed
         assert link.refusal == (
             f"it speaks version {version} of the channel's protocol, "
-            "and this router speaks version 4"
+            "and this router speaks version 5"
         )
 
 

@@ -26,6 +26,7 @@ from callgate_router.core.engine import (
     Logprob,
     Pooled,
     Prefilled,
+    PromptScores,
     Sampling,
     Started,
     Tokens,
@@ -64,7 +65,7 @@ def step(update, sent):
         (Abort("a"), ["abort", "a"], protocol.decode_order),
         (
             Hello(protocol.PROTOCOL_VERSION, EngineInfo(**INFO)),
-            ["hello", 4, INFO],
+            ["hello", 5, INFO],
             protocol.decode_hello,
         ),
         (
@@ -88,6 +89,7 @@ def step(update, sent):
             protocol.decode_report,
         ),
         step(CacheHit(16), ["cache_hit", 16]),
+        step(PromptScores(2, b"i", b"l", b"r"), ["prompt_scores", 2, b"i", b"l", b"r"]),
         step(Tokens([7], [Logprob(-1.0, [(8, -2.0)])]), ["tokens", [7], [[-1.0, [[8, -2.0]]]]]),
         step(Finished("stop", [7], []), ["finished", "stop", [7], []]),
         step(Failed(*FAILURE, (10, 9)), ["failed", *FAILURE, [10, 9]]),

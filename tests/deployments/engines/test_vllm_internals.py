@@ -64,6 +64,21 @@ def test_sampling_parameters_can_be_verified_ahead():
     assert [name for name in names if f"self.{name}" not in source] == []
 
 
+def test_bad_words_can_be_given_as_ids(internals):
+    params = internals.ParamsWithTriedGrammar()
+    internals.set_bad_words(params, [[1, 2]])
+    assert params.bad_words_token_ids == [[1, 2]]
+
+
+def test_the_scheduler_is_given_what_makes_grammars():
+    from vllm.v1.engine.core import EngineCore
+    from vllm.v1.structured_output import StructuredOutputManager
+
+    assert "structured_output_manager=self." in inspect.getsource(EngineCore.__init__)
+    assert "self._create_grammar" in inspect.getsource(StructuredOutputManager.grammar_init)
+    assert parameters(StructuredOutputManager._create_grammar) == {"request", "backend"}
+
+
 def test_a_tried_grammar_is_not_parsed_again(internals):
     from vllm.config import StructuredOutputsConfig
     from vllm.sampling_params import StructuredOutputsParams
