@@ -30,6 +30,8 @@ _CAPITALS = {
     "Thailand": "Bangkok", "Turkey": "Ankara",
 }  # fmt: skip
 _QUESTION = "The capital of Portugal is Lisbon. The capital of {{country}} is"
+# A small model would get none of those exactly right, and a score of 0 shows little.
+_REPEATED = "{{country}}: {{capital}}. Portugal: Lisbon. {{country}}:"
 _TASKS = {
     "choice": {
         "output_type": "multiple_choice",
@@ -40,7 +42,7 @@ _TASKS = {
     },
     "last_word": {
         "output_type": "loglikelihood",
-        "doc_to_text": _QUESTION,
+        "doc_to_text": _REPEATED,
         "doc_to_target": " {{capital}}",
         "metric_list": [{"metric": "acc"}, {"metric": "perplexity"}],
     },
@@ -52,10 +54,10 @@ _TASKS = {
     },
     "generation": {
         "output_type": "generate_until",
-        "doc_to_text": _QUESTION,
+        "doc_to_text": _REPEATED,
         "doc_to_target": " {{capital}}",
         "generation_kwargs": {"until": [".", ","], "max_gen_toks": 6, "do_sample": False},
-        "metric_list": [{"metric": "exact_match"}],
+        "metric_list": [{"metric": "exact_match", "regexes_to_ignore": [" "]}],
     },
 }
 
