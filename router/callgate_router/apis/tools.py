@@ -34,20 +34,26 @@ def function_tool(
     return {"type": "function", "function": function}
 
 
-def check_tool_choice(mode: ToolChoice, allowed: list[str], declared: list[str]) -> None:
-    """Refuse tools that share a name, and a `tool_choice` that the declared tools cannot meet."""
+def check_tool_choice(
+    mode: ToolChoice,
+    allowed: list[str],
+    declared: list[str],
+    params: tuple[str, str] = ("tools", "tool_choice"),
+) -> None:
+    """Refuse tools that share a name, and a choice that the declared tools cannot meet."""
+    tools_param, choice_param = params
     for name, count in Counter(declared).items():
         if count > 1:
-            message = f"`tools` has the name {_shorten(name)!r} more than once."
-            raise RequestError(message, "tools")
+            message = f"`{tools_param}` has the name {_shorten(name)!r} more than once."
+            raise RequestError(message, tools_param)
     if mode == "required" and not declared:
-        message = "`tool_choice` asks for a call, and there are no `tools`."
-        raise RequestError(message, "tool_choice")
+        message = f"`{choice_param}` asks for a call, and there are no `{tools_param}`."
+        raise RequestError(message, choice_param)
     if undeclared := set(allowed) - set(declared):
         name = _shorten(min(undeclared))
         hint = suggest(name, map(_shorten, declared))
-        message = f"`tool_choice` names {name!r}, which is not in `tools`{hint or '.'}"
-        raise RequestError(message, "tool_choice")
+        message = f"`{choice_param}` names {name!r}, which is not in `{tools_param}`{hint or '.'}"
+        raise RequestError(message, choice_param)
 
 
 def _shorten(name: str) -> str:

@@ -30,6 +30,9 @@ class OptionsBuilder:
         self._context_length = context_length
         self._repeated_tokens = 0  # Of the prompts, once for each choice that reports on them.
         self._echo_bytes = 0
+        for prompt in request.prompts if request.shown.echo else ():
+            if isinstance(prompt, RawPrompt) and (text := self._text_as_given(prompt)):
+                self._count_echo(text)  # This is quicker than encoding it.
 
     def for_choices(
         self, prompt: Prompt, generation: Generation, prompt_tail: Callable[[], str]
@@ -72,14 +75,20 @@ class OptionsBuilder:
         is_text = isinstance(prompt.content, str)
         has_added = is_text and prompt.add_special_tokens and ids[: len(added)] == added
         added_tokens = len(added) if has_added else 0
-        if isinstance(prompt.content, str) and not request.truncation:
-            text = prompt.content
-        else:
+        if (text := self._text_as_given(prompt)) is None:
             text = self._model.decode(ids[added_tokens:].tolist(), "prompt")
-        self._echo_bytes += request.n * len(encode(text))
+            self._count_echo(text)
+        return Echo(text, added_tokens)
+
+    def _text_as_given(self, prompt: RawPrompt) -> str | None:
+        """None if the echo has to be decoded from the prompt's ids."""
+        content = prompt.content
+        return content if isinstance(content, str) and not self._request.truncation else None
+
+    def _count_echo(self, text: str) -> None:
+        self._echo_bytes += self._request.n * len(encode(text))
         if self._echo_bytes > MAX_ECHO_BYTES:
             raise too_large(f"`echo` would repeat more than {MAX_ECHO_BYTES} bytes.", "echo")
-        return Echo(text, added_tokens)
 
     def _report(self, generation: Generation, echo: Echo | None) -> TokenReport | None:
         sampling = generation.sampling

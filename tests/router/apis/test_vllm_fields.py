@@ -147,6 +147,8 @@ def test_the_old_functions_give_one_function_call_and_take_its_result(watched):
     assert named.choices[0].finish_reason == "stop"
     unwanted = create(messages=user("#call"), function_call="none", **fields)
     assert unwanted.choices[0].message.function_call is None
+    with pytest.raises(openai.BadRequestError, match="`function_call` names 'z', which is not in"):
+        create(messages=user("#call"), function_call={"name": "z"}, **fields)
 
 
 def test_a_responses_input_can_be_counted_and_listed(server):

@@ -125,7 +125,11 @@ class ChatBody(SharedFields, kw_only=True):
 
         tools, declared = self._read_tools()
         mode, allowed = self._read_tool_choice()
-        check_tool_choice(mode, allowed, declared)
+        params = (
+            "functions" if self.functions else "tools",
+            "tool_choice" if self.tool_choice else "function_call",
+        )
+        check_tool_choice(mode, allowed, declared, params)
 
         is_single_call = self.parallel_tool_calls is False or self.names_one_tool or self.functions
         return Conversation(
@@ -160,7 +164,7 @@ class ChatBody(SharedFields, kw_only=True):
 
     @property
     def _tool_choice(self) -> ToolChoice | NamedToolChoice | AllowedToolsChoice | None:
-        if self.tool_choice or not self.functions:
+        if self.tool_choice or not self.function_call:
             return self.tool_choice
         choice = self.function_call
         return NamedToolChoice(choice) if isinstance(choice, FunctionName) else choice
