@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
+from dataclasses import dataclass
 from functools import partial
 
 import zmq
@@ -42,11 +43,18 @@ _DEAD_AFTER_MS = 60_000
 _MAX_UNSENT_MESSAGES = 4096  # Past this, the router counts as one that has stopped reading.
 
 
+@dataclass
+class OpenRequests:
+    """The sum of the `load` of a replica's links, which each of them keeps up to date."""
+
+    count: int = 0
+
+
 class RouterLink:
     """A replica's link to one router. It runs that router's orders on `engine`.
 
     It never reconnects, since messages may have been lost and a stream must have no gap. The
-    router asks for a new link instead. `open_requests` sums the `load` of all routers.
+    router asks for a new link instead.
     """
 
     def __init__(
@@ -54,11 +62,12 @@ class RouterLink:
         address: LinkAddress,
         engine: Engine,
         info: EngineInfo,
-        open_requests: Callable[[], int],
+        open_requests: OpenRequests,
         loaded_adapters: Callable[[], frozenset[Adapter]] = frozenset,
         news: NewsFeed | None = None,
     ) -> None:
         self.tasks: dict[str, asyncio.Task[None]] = {}  # By the id of the order.
+        self.load = 0  # The router's interactive requests. Those of batches make way.
         self._background_ids: set[str] = set()
         self._engine = engine
         self._info = info
@@ -70,11 +79,6 @@ class RouterLink:
         self._broken = asyncio.Event()
         self._zmq_socket = _connecting_socket(address)
         self._socket = AsyncSocket(self._zmq_socket, self._read_order)
-
-    @property
-    def load(self) -> int:
-        """The router's interactive requests. Those of batches make way, so they are no load."""
-        return len(self.tasks) - len(self._background_ids)
 
     async def serve(self, heartbeat_s: float) -> bool:
         """Work until the link breaks or this is cancelled, and then abort its generations.
@@ -109,6 +113,7 @@ class RouterLink:
     def _close(self) -> None:
         self._broken.set()
         self._socket.close()
+        self._count_load()
         if self.tasks:
             logger.warning(
                 "Dropping %d streams of a router that is gone or has stopped reading.",
@@ -128,12 +133,20 @@ class RouterLink:
             self.tasks[order.id] = asyncio.create_task(self._carry_out(order))
             if isinstance(order, Generate) and order.generation.in_background:
                 self._background_ids.add(order.id)
+            self._count_load()
         elif task := self._forget(order.id):
             task.cancel()
 
     def _forget(self, id: str) -> asyncio.Task[None] | None:
         self._background_ids.discard(id)
-        return self.tasks.pop(id, None)
+        task = self.tasks.pop(id, None)
+        self._count_load()
+        return task
+
+    def _count_load(self) -> None:
+        load = 0 if self._broken.is_set() else len(self.tasks) - len(self._background_ids)
+        self._open_requests.count += load - self.load
+        self.load = load
 
     def _refuse_order(self, message: bytes, cause: ValueError) -> None:
         """Fail the generation of an order that cannot be decoded, or its client would hang."""
@@ -180,7 +193,7 @@ class RouterLink:
         self._send(step)
 
     def _other_requests(self) -> int:
-        return self._open_requests() - self.load
+        return self._open_requests.count - self.load
 
     def _send(self, message: Hello | Report) -> None:
         """A message that cannot be sent breaks the link, since streams would have a gap."""

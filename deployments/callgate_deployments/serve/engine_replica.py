@@ -10,7 +10,7 @@ import ray
 from prometheus_client import Metric
 from ray import serve
 
-from callgate_deployments.channel.engine_end import RouterLink
+from callgate_deployments.channel.engine_end import OpenRequests, RouterLink
 from callgate_deployments.channel.protocol import LinkAddress
 from callgate_deployments.engines.interface import LocalEngine
 from callgate_deployments.engines.queue import QueuedEngine
@@ -59,7 +59,7 @@ class EngineReplica:
         self._engine = _load_engine(config, is_prefiller)
         self._name: str = serve.get_replica_context().replica_id.unique_id
         self._queue = QueuedEngine(self._engine, config, self._name)
-        self._links: set[RouterLink] = set()
+        self._open_requests = OpenRequests()
         self._heartbeat_s = min(1, config.stall_timeout_s / 4)
         self._prompt_tokens_at_last_report = 0
 
@@ -85,12 +85,8 @@ class EngineReplica:
             loaded_adapters=lambda: self._engine.loaded_adapters,
             news=self._queue.admission.news,
         )
-        self._links.add(link)
-        try:
-            if not await link.serve(self._heartbeat_s):
-                logger.error("Cannot reach the router's token socket at %s.", address.endpoint)
-        finally:
-            self._links.remove(link)
+        if not await link.serve(self._heartbeat_s):
+            logger.error("Cannot reach the router's token socket at %s.", address.endpoint)
 
     async def load(self, name: str) -> ReplicaLoad | None:
         if name != self._name:
@@ -128,7 +124,7 @@ class EngineReplica:
         admission = self._queue.admission
         load = admission.ledger.current_load()
         return {
-            OPEN_REQUESTS: max(self._open_requests(), 1 if is_in_use else 0),
+            OPEN_REQUESTS: max(self._open_requests.count, 1 if is_in_use else 0),
             QUEUED_TOKENS: load.queued + admission.ledger.tokens_on_hold,
             FIRST_TOKEN_S: admission.first_token_s,
             CACHE_FILL: admission.cache_fill,
@@ -137,9 +133,6 @@ class EngineReplica:
 
     async def check_health(self) -> None:
         await self._queue.check_health()
-
-    def _open_requests(self) -> int:
-        return sum(link.load for link in self._links)
 
     def __del__(self) -> None:
         if hasattr(self, "_engine"):  # It has none if loading failed.

@@ -1,13 +1,11 @@
 """The replicas of one version of a model, as a router sees them."""
 
 import asyncio
-import zlib
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from callgate_deployments.channel.router_end import EngineLink
 from callgate_deployments.serve.engine_deployment import EngineDeployment
 from callgate_deployments.serve.replica_links import ReplicaLinks
 from callgate_deployments.serve.replica_pool import ReplicaPool
@@ -70,17 +68,19 @@ class RemoteEngine:
             self._requests[owner] -= 1
 
     async def try_grammar(self, tenant: str, tag: str) -> GrammarVerdict:
-        return await self._ask(
-            lambda: self._link_for_grammars(tenant).try_grammar(tenant, tag),
-            retries=self.config.max_retries,
-        )
+        async def ask() -> GrammarVerdict:
+            link = await self._pool.link_for_grammars(tenant)
+            return await link.try_grammar(tenant, tag)
+
+        return await self._ask(ask, retries=self.config.max_retries)
 
     async def read_image(self, query: ImageQuery) -> ImageTokens:
-        return await self._ask(
-            lambda: self._pool.link_for_image(query.affinity).read_image(query),
-            # The model's processor runs in the replica, so the image may be what killed it.
-            retries=min(1, self.config.max_retries),
-        )
+        async def ask() -> ImageTokens:
+            link = await self._pool.link_for_image(query.affinity)
+            return await link.read_image(query)
+
+        # The model's processor runs in the replica, so the image may be what killed it.
+        return await self._ask(ask, retries=min(1, self.config.max_retries))
 
     async def ask_replicas(self, method: str) -> list[Any]:
         """Call a method of every replica that is not silent, and give the answers that come."""
@@ -104,12 +104,6 @@ class RemoteEngine:
                 return await ask_once()
             await asyncio.sleep(PAUSE_S)
         return await ask_once()
-
-    def _link_for_grammars(self, tenant: str) -> EngineLink:
-        links = self._links.usable()
-        # All routers ask the same replica for one tenant, since it remembers its verdicts.
-        names = sorted(links)
-        return links[names[zlib.crc32(tenant.encode()) % len(names)]]
 
     async def _wait_for_a_replica(self) -> None:
         try:

@@ -1,22 +1,34 @@
-"""Keeping a router linked to every replica of one version of a model."""
+"""Keeping a router linked to the replicas of one version of a model."""
 
 import asyncio
+import heapq
 import logging
+import os
 import time
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
+from itertools import islice
 from types import SimpleNamespace
 from typing import Any
 
 from msgspec.structs import asdict
+from xxhash import xxh3_64_intdigest
 
 from callgate_deployments.channel.router_end import EngineLink
 from callgate_deployments.serve.calls import result_or_none, start_detached
 from callgate_deployments.serve.engine_deployment import EngineDeployment
+from callgate_deployments.serve.hand_over import share_backlog, share_sessions_on_hold
 from callgate_router.config.schema import ModelConfig
 from callgate_router.core.errors import no_replica
+from callgate_router.routing.ring import ReplicaRing
 
 logger = logging.getLogger(__name__)
 
+MAX_ALWAYS_LINKED = 64
+_UNUSED_LINK_S = 30  # With more replicas, a link is closed once it has not been wanted for so long.
+_LINKING_TIMEOUT_S = 0.5  # How long a generation waits for the links that it wants.
+_LASTING_LINKS = 2  # They stay open, so that there is always a link that works.
 _CHECK_EVERY_S = 1
 _ANSWER_TIMEOUT_S = 5
 # The first call to a replica may come before the handle has heard of it, so it is soon repeated.
@@ -27,6 +39,9 @@ _DRAINING_SILENCE_S = 10  # A replica that Serve no longer lists is given up aft
 
 class ReplicaLinks:
     """A link to each replica of a deployment, made again whenever it breaks.
+
+    Each link costs the router a heartbeat a second, and all of that replica's news. So with more
+    than `MAX_ALWAYS_LINKED` replicas, it links only to those that were wanted lately.
 
     A link lasts as long as one Serve call to the replica. Through that call Serve reports the
     replica's death, and waits for the router's streams before it stops the replica.
@@ -41,23 +56,50 @@ class ReplicaLinks:
         self._deployment = deployment
         self._config = config
         self._new: set[str] = set()  # The replicas whose first link is being made.
+        self._links: set[EngineLink] = set()  # Also those that are opening, or that drain.
         self._may_get_more = True
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._changed = asyncio.Event()
+        self._sharing: asyncio.Task[None] | None = None
+        self._wanted_until: dict[str, float] = {}
+        self._lasting: list[str] = []
+        self._own_key = os.urandom(8)
+        self._ring: ReplicaRing | None = None
+
+    @property
+    def is_on_demand(self) -> bool:
+        return len(self.listed) > MAX_ALWAYS_LINKED
+
+    @property
+    def ring(self) -> ReplicaRing:
+        self._ring = self._ring or ReplicaRing(self.listed)
+        return self._ring
 
     @property
     def replica_count(self) -> int:
         """How many replicas take generations, or will in a moment."""
-        return len(self.open) + len(self._new)
+        linked = len(self.open) + len(self._new)
+        return len(self.listed) if linked and self.is_on_demand else linked
 
-    def responsive(self) -> dict[str, EngineLink]:
+    def responsive(self, names: Iterable[str] | None = None) -> dict[str, EngineLink]:
         """The open links whose replicas have been heard from lately, and have not just failed."""
         since = time.monotonic() - _RESPONSIVE_WITHIN_S
         return {
             name: link
-            for name, link in self.open.items()
-            if link.failed_at < since < link.last_heard
+            for name in (self.open if names is None else names)
+            if (link := self.open.get(name)) and link.failed_at < since < link.last_heard
         }
+
+    async def link_to(self, names: list[str]) -> None:
+        """Open any links to these replicas that are missing. Wait for them, but not for long."""
+        self._want(names)
+        if self._new.isdisjoint(names):
+            return
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LINKING_TIMEOUT_S):
+                while not self._new.isdisjoint(names):
+                    self._changed.clear()
+                    await self._changed.wait()
 
     def usable(self) -> dict[str, EngineLink]:
         """The links to choose from. One that is not responsive is the last resort."""
@@ -90,21 +132,46 @@ class ReplicaLinks:
             await self._changed.wait()
 
     def update_replicas(self, names: set[str], may_get_more: bool) -> None:
+        if names != self.listed:
+            self._ring = None
         self.listed = names
         self._may_get_more = may_get_more
         self.open = {name: link for name, link in self.open.items() if name in names}
         self._new &= names
-        for name in names - self._tasks.keys():
-            self._new.add(name)
-            self._tasks[name] = start_detached(
-                "links to a replica", partial(self._keep_linked, name)
-            )
+        self._lasting = heapq.nsmallest(
+            _LASTING_LINKS, names, key=lambda name: xxh3_64_intdigest(self._own_key + name.encode())
+        )
+        self._want(self._lasting if self.is_on_demand else names)
         self._changed.set()
+
+    def _want(self, names: Iterable[str]) -> None:
+        until = time.monotonic() + _UNUSED_LINK_S
+        for name in names:
+            self._wanted_until[name] = until
+            if name not in self._tasks:
+                self._new.add(name)
+                keep_linked = partial(self._keep_linked, name)
+                self._tasks[name] = start_detached("links to a replica", keep_linked)
+        if self._tasks and not self._sharing:
+            self._sharing = start_detached("shares waiting work", self._keep_sharing)
+
+    def _is_wanted(self, name: str) -> bool:
+        is_lasting = not self.is_on_demand or name in self._lasting
+        return name in self.listed and (is_lasting or time.monotonic() < self._wanted_until[name])
+
+    async def _keep_sharing(self) -> None:
+        while self._tasks:
+            await asyncio.sleep(_CHECK_EVERY_S)
+            links = [link for link in self._links if link.is_open]
+            usable = self.responsive().values()
+            share_backlog(links, usable)
+            share_sessions_on_hold(links, usable)
+        self._sharing = None
 
     async def _keep_linked(self, name: str) -> None:
         logged_refusal = None
         first_pauses_s = list(_FIRST_PAUSES_S)
-        while name in self.listed:
+        while self._is_wanted(name):
             link = await self._run_link(name)
             if link.refusal and link.refusal != logged_refusal:
                 logger.error(
@@ -113,10 +180,11 @@ class ReplicaLinks:
                 logged_refusal = link.refusal
             if name in self._new and first_pauses_s:
                 await asyncio.sleep(first_pauses_s.pop(0))
-            else:
+            elif self._is_wanted(name):
                 self._new.discard(name)
                 await asyncio.sleep(_CHECK_EVERY_S)
-        del self._tasks[name]
+        self._new.discard(name)
+        del self._tasks[name], self._wanted_until[name]
 
     async def _run_link(self, name: str) -> EngineLink:
         """Make one link to a replica, and return it when it has ended."""
@@ -125,15 +193,15 @@ class ReplicaLinks:
         address = SimpleNamespace(**asdict(link.address))
         handle = self._deployment.handle
         call = asyncio.create_task(result_or_none(handle.link.remote(name, address)))
+        self._links.add(link)
         try:
             while not call.done() and self._is_worth_keeping(name, link):
                 await asyncio.wait([call], timeout=_CHECK_EVERY_S)
                 if name not in self.open and link.is_open:  # Serve may have listed it again.
                     self._add(name, link)
-                self._share_backlog(link)
-                self._share_sessions_on_hold(link)
         finally:
             call.cancel()
+            self._links.remove(link)
             self.open.pop(name, None)
             self._update_context_length()
             if link.streams:
@@ -165,30 +233,16 @@ class ReplicaLinks:
         self._changed.set()
 
     def _update_context_length(self) -> None:
-        lengths = [link.info.context_length for link in self.open.values()]
+        """In a large fleet, the first few links stand for all."""
+        links = islice(self.open.values(), MAX_ALWAYS_LINKED)
+        lengths = [link.info.context_length for link in links]
         self.context_length = min(lengths, default=self.context_length)
 
     def _is_worth_keeping(self, name: str, link: EngineLink) -> bool:
         silence_s = time.monotonic() - link.last_heard
         if link.is_closed or silence_s >= self._config.stall_timeout_s:
             return False
+        if name in self.listed:
+            return bool(link.streams) or self._is_wanted(name)
         # A replica that Serve no longer lists is dead, or is draining and will finish its streams.
-        return name in self.listed or (bool(link.streams) and silence_s < _DRAINING_SILENCE_S)
-
-    def _share_backlog(self, link: EngineLink) -> None:
-        """Move this link's waiting generations to a replica with free slots, such as a new one."""
-        if not link.is_open or link.load <= link.info.slots:
-            return
-        idlest = min(self.responsive().values(), key=lambda other: other.load, default=link)
-        if idlest.load < idlest.info.slots:
-            waiting = link.load - link.info.slots
-            half_the_difference = (link.load - idlest.load) // 2
-            link.hand_over(min(waiting, half_the_difference), idlest)
-
-    def _share_sessions_on_hold(self, link: EngineLink) -> None:
-        """Move sessions that wait for room to a replica with far more of it, such as a new one."""
-        if not link.is_open or not link.view.load.sessions_on_hold:
-            return
-        emptiest = min(self.responsive().values(), key=lambda it: it.view.load.live, default=link)
-        if emptiest.view.load.live < link.view.load.live / 2:
-            link.hand_over(1, emptiest)
+        return bool(link.streams) and silence_s < _DRAINING_SILENCE_S

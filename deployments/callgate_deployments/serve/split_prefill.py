@@ -25,14 +25,14 @@ async def with_prompt_read(
         return generation
     if generation.sampling.prompt_logprobs is not None:
         return generation  # Only a replica that reads the prompt has them.
-    decoder = decoders.link_for(generation)
+    decoder = await decoders.link_for(generation)
     lacking = _fewest_lacking(generation, decoder)
     if lacking < prefill.min_tokens or decoder.load_in_slots >= decoder.info.slots:
         return generation
     if not prefillers.links.open:
         prefillers.links.ask_for_replica()
         return generation
-    prefiller = prefillers.link_for(generation)
+    prefiller = await prefillers.link_for(generation)
     is_swamped = prefiller.view.load.queued > 2 * prefill.replicas.target_queued_tokens
     # A prefiller needs the whole prompt, of which the decoder may have most.
     if is_swamped or _fewest_lacking(generation, prefiller) > 2 * lacking:

@@ -7,7 +7,7 @@ from msgspec import msgpack
 from msgspec.structs import replace
 
 from callgate_deployments.channel import engine_end
-from callgate_deployments.channel.engine_end import RouterLink
+from callgate_deployments.channel.engine_end import OpenRequests, RouterLink
 from callgate_deployments.channel.protocol import PROTOCOL_VERSION, Hello, encode
 from callgate_deployments.channel.router_end import EngineLink, RouterSocket
 from callgate_deployments.engines.interface import EngineInfo
@@ -49,10 +49,7 @@ class Echo:
 
 
 def far_end(address, engine):
-    link = RouterLink(
-        address=address, engine=engine, info=INFO, open_requests=lambda: len(link.tasks) + 7
-    )
-    return link
+    return RouterLink(address=address, engine=engine, info=INFO, open_requests=OpenRequests(7))
 
 
 def linked(test):
