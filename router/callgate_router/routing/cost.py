@@ -13,6 +13,8 @@ _REQUEST_COST = 32
 _MAX_SESSION_CREDIT = 2048
 _NEARLY_EQUAL = 256  # Costs are no more exact than the shortest prefix.
 _PREFERENCE = 2 * _NEARLY_EQUAL  # Enough to decide between replicas that are nearly equal.
+# Where no replica reports a cache, the hash decides unless a queue is this many prompts longer.
+_PROMPTS_LEFT_TO_THE_HASH = 4
 
 
 def cheapest_replicas(
@@ -46,5 +48,8 @@ def cheapest_replicas(
         if generation.adapter and name in with_adapter:
             cost -= _PREFERENCE
         costs[name] = cost
+    margin = _NEARLY_EQUAL
+    if not any(view.cache_tokens for view in views.values()):
+        margin = max(margin, _PROMPTS_LEFT_TO_THE_HASH * prompt_tokens)
     least = min(costs.values())
-    return [name for name, cost in costs.items() if cost <= least + _NEARLY_EQUAL]
+    return [name for name, cost in costs.items() if cost <= least + margin]

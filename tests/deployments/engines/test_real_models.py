@@ -78,6 +78,8 @@ def server(request):
 @needs_vllm
 def test_a_batch_on_vllm_makes_way_for_a_request_which_can_be_inspected(shared):
     fields = {"max_tokens": 40, "ignore_eos": True, "temperature": 0}
+    # The first trial of a grammar can take longer than the whole batch.
+    shared.with_key("b").chat(QUESTION, tools=[WEATHER], max_tokens=1).raise_for_status()
     before = total(shared, "output_tokens", tenant="a")
     batch = submit(
         shared, [batch_line(number, "Count to 99.", **fields) for number in range(SLOTS)]

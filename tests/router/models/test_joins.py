@@ -156,6 +156,11 @@ def test_a_reply_as_the_template_writes_it_gives_the_usual_prompt(kind):
     assert model.chat.joiner.extend(History(bytes(history)), conversation, 1, model.encode) == usual
 
 
+@pytest.mark.parametrize("kind", [*tokenizers.MISTRAL_FILES, "v11"])
+def test_every_tokenizer_of_mistral_allows_it(kind):
+    assert tokenizers.load(kind).chat.joiner.problem is None
+
+
 def test_a_template_that_shows_only_the_last_message_is_refused(tmp_path):
     (tmp_path / "last.jinja").write_text("{{ messages[-1].content }}<|im_end|>")
     keys = {"chat_template": str(tmp_path / "last.jinja")}

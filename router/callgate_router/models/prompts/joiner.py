@@ -5,6 +5,7 @@ from collections.abc import Collection
 from msgspec import Struct
 
 from callgate_parsers.derive.probes import ANSWER, QUESTION
+from callgate_router.core.errors import RequestError
 from callgate_router.core.ids import Ids, pack_ids
 from callgate_router.core.request import Conversation, Turn
 from callgate_router.models.formats.resolution import ResolvedFormat
@@ -47,7 +48,10 @@ class Joiner:
         ids = pack_ids(history.ids)
         is_unclosed = history.ends_with_arguments and ids[-1] not in self._end_tokens
         unclosed = self._finder.spell(ids[-_TOKENS_OF_CLOSING_MARKUP:]) if is_unclosed else b""
-        join = self._finder.find(conversation, index, encode, unclosed)
+        try:
+            join = self._finder.find(conversation, index, encode, unclosed)
+        except RequestError:
+            return None  # The template may refuse only the stand-in.
         if not join:
             return None
         if ends_turn := self._length_of_turn_end(ids[-1], join):
