@@ -157,8 +157,8 @@ def test_a_reply_as_the_template_writes_it_gives_the_usual_prompt(kind):
 
 
 @pytest.mark.parametrize("kind", [*tokenizers.MISTRAL_FILES, "v11"])
-def test_every_tokenizer_of_mistral_allows_it(kind):
-    assert tokenizers.load(kind).chat.joiner.problem is None
+def test_of_mistrals_tokenizers_only_the_one_that_splits_calls_is_refused(kind):
+    assert bool(tokenizers.load(kind).chat.joiner.problem) == kind.endswith(".v2")
 
 
 def test_a_template_that_shows_only_the_last_message_is_refused(tmp_path):
