@@ -61,9 +61,10 @@ class ReplicaLinks:
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._changed = asyncio.Event()
         self._sharing: asyncio.Task[None] | None = None
+        # The rest matters only while links are opened on demand.
         self._wanted_until: dict[str, float] = {}
         self._lasting: list[str] = []
-        self._own_key = os.urandom(8)
+        self._own_key = os.urandom(8)  # So that routers have different lasting links.
         self._ring: ReplicaRing | None = None
 
     @property

@@ -25,7 +25,7 @@ class History(Struct, frozen=True, array_like=True):
 
 
 class Joiner:
-    """Does that for one model, unless it has a `problem`. It is safe to use in any thread."""
+    """Extends one model's histories, unless its template has a `problem`. Any thread may use it."""
 
     def __init__(
         self,

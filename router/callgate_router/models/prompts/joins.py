@@ -41,6 +41,7 @@ class JoinFinder:
     def __init__(self, analysis: TemplateAnalysis, pieces: Mapping[int, bytes]) -> None:
         self._pieces = pieces
         self._shows_one_call_only = analysis.shows_one_call_only
+        # A model writes on to an end token, past any other tag that the template ends a turn with.
         self._kinds_of_stop = [
             [stop.encode() for stop in stops if stop]
             for stops in (analysis.end_tokens, analysis.stops)
