@@ -97,7 +97,8 @@ def test_after_a_lost_event_a_conversation_is_known_again_within_two_turns(repli
 
 
 @pytest.mark.thorough
-def test_every_data_parallel_rank_reports():
+def test_every_data_parallel_rank_reports(monkeypatch):
+    monkeypatch.setenv("CPU_VISIBLE_MEMORY_NODES", "0,0")  # vLLM wants a NUMA node for each rank.
     loaded = Replica(data_parallel_size=2, engine_args=ARGUMENTS)
     prompts = [random_ids(seed, 300) for seed in range(4)]
 
