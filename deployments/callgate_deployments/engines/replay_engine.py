@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
-from itertools import chain, cycle, islice, takewhile
+from itertools import chain, cycle, islice
 from operator import eq
 
 import msgspec
@@ -14,6 +14,7 @@ from callgate_deployments.engines.arguments import check_names
 from callgate_deployments.engines.held_prefixes import HeldPrefixes
 from callgate_deployments.engines.interface import EmitOutput, info_from_checkpoint
 from callgate_deployments.engines.replay_prefill import BLOCK_TOKENS, ReplayPrefill
+from callgate_parsers.core.comparison import common_prefix_length
 from callgate_router.config.schema import ModelConfig
 from callgate_router.core.engine import (
     Adapter,
@@ -156,7 +157,7 @@ class ReplayEngine:
             return islice(cycle(script), len(resumed), None)
         tokenizer = self._checkpoint.tokenizer
         text, said = tokenizer.decode(script), tokenizer.decode(resumed)
-        same = len(list(takewhile(bool, map(eq, text, said))))
+        same = common_prefix_length(text, said)
         marker = said[same:]
         rest = text[max(same, text.find(marker, same) + len(marker)) :]
         return chain(tokenizer.encode_marked(rest), cycle(script))

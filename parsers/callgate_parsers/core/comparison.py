@@ -29,7 +29,7 @@ def common_suffix(first: str, second: str) -> str:
     return "".join(parts[len(parts) - length :])
 
 
-def common_prefix_length(first: Sequence[str], second: Sequence[str]) -> int:
+def common_prefix_length(first: Sequence[object], second: Sequence[object]) -> int:
     for index, (one, other) in enumerate(zip(first, second, strict=False)):
         if one != other:
             return index

@@ -7,7 +7,7 @@ from msgspec.json import decode, encode
 
 from callgate_parsers.core.events import CallArguments, Reasoning, Text
 from callgate_router.core.errors import RequestError
-from callgate_router.core.events import ReplyEvent, TokenIds, Usage
+from callgate_router.core.events import ReplyEvent, Usage
 
 Json = dict[str, Any]
 DeltaEvent = Text | Reasoning | CallArguments  # The events that carry a piece of text.
@@ -70,10 +70,6 @@ def prompt_fields(usage: Usage) -> Json:
     if usage.prompts:
         fields["prompt_token_ids"] = usage.prompts[0].tolist()
     return fields
-
-
-def token_ids(events: list[ReplyEvent]) -> list[int]:
-    return [id for event in events if type(event) is TokenIds for id in event.ids]
 
 
 def list_object(items: list[Json], limit: int) -> Json:

@@ -86,6 +86,10 @@ FINISH_REASONS = {"end": "stop", "stop_string": "stop", "length": "length", "cal
 ReplyEvent = Event | Cached | Echo | PromptLogprobs | TokenIds | Logprobs | Vector | Finish
 
 
+def token_ids(events: list[ReplyEvent]) -> list[int]:
+    return [id for event in events if type(event) is TokenIds for id in event.ids]
+
+
 class Usage(Struct, frozen=True):
     """The token counts of one request, and what else a reply may say about its prompts."""
 

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from functools import partial
-from itertools import count
 
 from msgspec.structs import replace
 
@@ -150,7 +149,9 @@ class ChoiceBuilder:
         all_options = self._options.for_choices(prompt, shared, tail)
         return [
             Choice(generation, stops, self._detokenizer(hidden, continues=True), options=options)
-            for generation, options in zip(_copies(shared), all_options, strict=False)
+            for generation, options in zip(
+                _copies(shared, self._request.n), all_options, strict=True
+            )
         ]
 
     def _chat_choices(
@@ -183,7 +184,9 @@ class ChoiceBuilder:
                 ),
                 options=options,
             )
-            for generation, options in zip(_copies(shared), all_options, strict=False)
+            for generation, options in zip(
+                _copies(shared, self._request.n), all_options, strict=True
+            )
         ]
 
     def _wanted_grammar(self, prompt: Prompt, generation: Generation) -> WantedGrammar | None:
@@ -244,10 +247,10 @@ def max_encoded_tokens(request: Request, context_length: int) -> int:
     return max(2 * context_length, _ALWAYS_TRUNCATED_TOKENS if request.truncation else 0)
 
 
-def _copies(shared: Generation) -> Iterator[Generation]:
-    """Generations of one prompt, each with an id and a seed of its own."""
+def _copies(shared: Generation, count: int) -> Iterator[Generation]:
+    """`count` generations of one prompt, each with an id and a seed of its own."""
     sampling = shared.sampling
-    for number in count():
+    for number in range(count):
         # The modulus also keeps the seed from being -1, which vLLM takes to mean no seed.
         seed = None if sampling.seed is None else (sampling.seed + number) % 2**63
         yield replace(shared, id=os.urandom(12).hex(), sampling=replace(sampling, seed=seed))

@@ -3,7 +3,7 @@
 from typing import cast
 
 from callgate_parsers.core.events import CallArguments, Event, Reasoning, Text, coalesce
-from callgate_router.core.events import Logprobs, ReplyEvent, TokenIds
+from callgate_router.core.events import Logprobs, ReplyEvent, TokenIds, token_ids
 
 _JOIN_EVERY_EVENTS = 256
 _EVENT_BYTES = 64
@@ -31,7 +31,7 @@ class EventLog:
         if len(self._recent) < _JOIN_EVERY_EVENTS:
             return 0
         # Ids and scores come with every token, and would keep the pieces of text apart.
-        ids = [id for event in self._recent if type(event) is TokenIds for id in event.ids]
+        ids = token_ids(self._recent)
         scores = [event for event in self._recent if type(event) is Logprobs]
         others = [event for event in self._recent if type(event) not in (TokenIds, Logprobs)]
         joined: list[ReplyEvent] = [TokenIds(ids)] if ids else []

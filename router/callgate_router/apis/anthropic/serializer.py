@@ -16,10 +16,17 @@ from callgate_router.apis.serializer import (
     is_json_object,
     named_event,
     prompt_fields,
-    token_ids,
 )
 from callgate_router.core.errors import RequestError
-from callgate_router.core.events import Cached, CallOpened, Finish, ReplyEvent, TokenIds, Usage
+from callgate_router.core.events import (
+    Cached,
+    CallOpened,
+    Finish,
+    ReplyEvent,
+    TokenIds,
+    Usage,
+    token_ids,
+)
 
 _STOP_REASONS = {
     "end": "end_turn",

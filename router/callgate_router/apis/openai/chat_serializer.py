@@ -14,8 +14,16 @@ from callgate_router.apis.openai.logprobs import (
     prompt_logprobs,
     prompt_scores,
 )
-from callgate_router.apis.serializer import Json, prompt_fields, token_ids
-from callgate_router.core.events import CallOpened, Finish, Logprobs, ReplyEvent, TokenIds, Usage
+from callgate_router.apis.serializer import Json, prompt_fields
+from callgate_router.core.events import (
+    CallOpened,
+    Finish,
+    Logprobs,
+    ReplyEvent,
+    TokenIds,
+    Usage,
+    token_ids,
+)
 
 
 class ChatSerializer(EnvelopeSerializer):

@@ -17,9 +17,17 @@ from callgate_router.apis.openai.logprobs import (
     prompt_scores,
 )
 from callgate_router.apis.openai.shared_fields import SharedFields, TopLogprobsCount
-from callgate_router.apis.serializer import Json, token_ids
+from callgate_router.apis.serializer import Json
 from callgate_router.core.errors import RequestError
-from callgate_router.core.events import Cached, Echo, Finish, ReplyEvent, ScoredToken, Usage
+from callgate_router.core.events import (
+    Cached,
+    Echo,
+    Finish,
+    ReplyEvent,
+    ScoredToken,
+    Usage,
+    token_ids,
+)
 from callgate_router.core.ids import Ids
 from callgate_router.core.request import RawPrompt, Request, Shown
 

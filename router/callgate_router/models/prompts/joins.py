@@ -9,12 +9,11 @@ reply's header. It keeps the ids that it has in that prompt, so a client's text 
 import json
 import re
 from collections.abc import Callable, Mapping
-from itertools import takewhile
-from operator import eq
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from callgate_parsers.core.comparison import common_prefix_length
 from callgate_parsers.derive.analysis import TemplateAnalysis
 from callgate_router.core.ids import Ids
 from callgate_router.core.request import Conversation, Turn
@@ -124,15 +123,11 @@ def _end_of_written_part(reply_ending: bytes, written: bytes) -> int | None:
     """How much of the ending is in the written text, judged by where the two are most alike."""
     backwards = written.rstrip()[::-1]
     likeness, end = max(
-        (_common_length(reply_ending[:end][::-1], backwards), end)
+        (common_prefix_length(reply_ending[:end][::-1], backwards), end)
         for end in range(len(reply_ending) + 1)
     )
     space = written[len(backwards) :]
-    return end + _common_length(reply_ending[end:], space) if likeness else None
-
-
-def _common_length(one: bytes, other: bytes) -> int:
-    return len(list(takewhile(bool, map(eq, one, other))))
+    return end + common_prefix_length(reply_ending[end:], space) if likeness else None
 
 
 def _answers_an_earlier_call(turns: list[Turn], index: int) -> bool:
