@@ -11,8 +11,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.frontend.load import prose
 from benchmarks.tables import median_and_range, print_heading, print_row
+from benchmarks.text import prose
 from callgate_router.batch.files import MAX_FILE_BYTES
 from callgate_router.batch.validation import MAX_REQUESTS
 from tests.support.batches import batch_line, ended, submit, wait_until

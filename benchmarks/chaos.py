@@ -17,7 +17,8 @@ from typing import NamedTuple
 import aiohttp
 import psutil
 
-from benchmarks.frontend.load import TOOLS, prose
+from benchmarks.frontend.load import TOOLS
+from benchmarks.text import prose
 from tests.support.models import GRANITE
 from tests.support.nodes import kill, nodes
 from tests.support.samples import hermes, user, write_script

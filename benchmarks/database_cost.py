@@ -6,13 +6,13 @@ speed touch all alike. A figure includes PostgreSQL's own CPU, and the writes th
 
 import argparse
 import asyncio
-import os
 import time
 from collections import defaultdict
 from contextlib import ExitStack
 
 from benchmarks.frontend import load
-from benchmarks.replay_cluster import API_KEY, MODEL_NAME, replay_cluster
+from benchmarks.meters import cpu_seconds
+from benchmarks.replay_cluster import replay_cluster
 from benchmarks.tables import median_and_range, print_heading, print_row
 
 DATABASES = {None: "None", "sqlite": "SQLite", "postgresql": "PostgreSQL"}
@@ -23,10 +23,10 @@ _IDLE_S = 30
 
 async def cpu_seconds_during(work, clusters):
     """Return each cluster's CPU time while `work` runs for all of them, and the wall time."""
-    before = [load.cpu_seconds(cluster.pids) for cluster in clusters]
+    before = [cpu_seconds(cluster.pids + cluster.database_pids) for cluster in clusters]
     started_at = time.monotonic()
     await asyncio.gather(*map(work, clusters))
-    after = [load.cpu_seconds(cluster.pids) for cluster in clusters]
+    after = [cpu_seconds(cluster.pids + cluster.database_pids) for cluster in clusters]
     return [
         end - start for start, end in zip(before, after, strict=True)
     ], time.monotonic() - started_at
@@ -36,15 +36,12 @@ async def net_cpu_seconds(workload, clusters, idle_cores):
     clients = []
 
     async def run(cluster):
-        async with load.new_session() as session:
-            clients.append(client := load.Client(session, cluster.port, MODEL_NAME))
-            await workload(client)
+        clients.append(await load.run(workload, cluster.port))
         await asyncio.sleep(_LAST_WRITES_S)
 
     cpu_s, wall_s = await cpu_seconds_during(run, clusters)
     for client in clients:
-        for stream, expected in client.replies:
-            load.check_reply(stream, expected)
+        client.checked_tokens()
     return [total - idle * wall_s for total, idle in zip(cpu_s, idle_cores, strict=True)]
 
 
@@ -67,7 +64,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=7)
     options = parser.parse_args()
-    os.environ["API_KEY"] = API_KEY
 
     with ExitStack() as stack:
         clusters = [

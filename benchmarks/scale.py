@@ -14,16 +14,9 @@ from itertools import product
 
 import psutil
 
-from benchmarks.frontend.load import (
-    Client,
-    chat,
-    chat_prompt,
-    idle_cores,
-    measure,
-    new_session,
-    user,
-)
-from benchmarks.replay_cluster import MODEL_NAME, replay_cluster
+from benchmarks.frontend.load import MODEL_NAME, chat, chat_prompt, new_session, run, user
+from benchmarks.meters import cpu_seconds, idle_cores
+from benchmarks.replay_cluster import replay_cluster
 from benchmarks.tables import print_heading, print_row
 from tests.support.servers import wait_for
 
@@ -91,14 +84,10 @@ async def p99_token_delay_ms(server):
 
 async def cpu_us_per_token(server, streams, idle):
     """Return the cost of a token in the `chat` workload, less that of `idle` cores."""
-    async with new_session() as session:
-        figures = await measure(
-            workload=partial(chat, streams=streams),
-            client=Client(session, server.port, MODEL_NAME),
-            pids=server.pids,
-            idle=idle,
-        )
-    return figures["cpu_us_per_token"]
+    cpu_before, started = cpu_seconds(server.pids), time.monotonic()
+    client = await run(partial(chat, streams=streams), server.port)
+    cpu_s = cpu_seconds(server.pids) - cpu_before - idle * (time.monotonic() - started)
+    return 1e6 * cpu_s / client.checked_tokens()
 
 
 def memory_bytes(server):

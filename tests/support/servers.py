@@ -221,6 +221,7 @@ class Cluster(Client):
     def __init__(self, port, process, log, key):
         super().__init__(port, key)
         self.process = process
+        self.log_is_wanted = True  # Whether to print it when the cluster has ended.
         self._log = log
 
     @property
@@ -253,7 +254,8 @@ def cluster(*words, key="none", env=None, command=(sys.executable, "-m", "callga
         finally:
             process.send_signal(signal.SIGINT)
             process.wait(60)
-            print(server.log)
+            if server.log_is_wanted:
+                print(server.log)
 
 
 def build_choices(model, request):
