@@ -44,6 +44,8 @@ class SessionGate:
 
     def hold_if_needed(self, generation: Generation) -> bool:
         """Return whether the generation must wait until `release` gives it."""
+        if not self._capacity():  # The engine reports no cache, so there is none to protect.
+            return False
         if not (generation.max_hold_s and self._is_new_session(generation)):
             return False
         if generation.tenant not in self._waiting and self._has_room(generation):

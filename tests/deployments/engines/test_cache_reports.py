@@ -205,3 +205,9 @@ def test_a_prompt_is_live_while_it_runs_and_not_if_it_never_starts(full):
         full.ledger.remove(full.ledger.add(session(4)))
         load = full.ledger.current_load()
     assert load.live == 4096
+
+
+def test_an_engine_that_reports_no_cache_holds_no_session(full):
+    gate = SessionGate(full.ledger, lambda: 0)
+    assert full.gate.hold_if_needed(session(9))
+    assert not gate.hold_if_needed(session(9))
