@@ -63,6 +63,8 @@ class FairSlots:
 
     def __init__(self, slots: int) -> None:
         self.running = Counter[str]()  # By tenant.
+        # If not, nobody waits, and `charge` need not be called for each token.
+        self.is_contended = False
         self._free = slots
         self._interactive = _FairQueue()
         self._background = _FairQueue()
@@ -86,6 +88,7 @@ class FairSlots:
         cost = len(generation.prompt) / generation.weight
         turn = _Turn(tenant, cost, rank=(not generation.resumed, generation.priority))
         queue.add(turn)
+        self.is_contended = True
         try:
             await turn.has_slot
         except asyncio.CancelledError:
@@ -110,6 +113,7 @@ class FairSlots:
                     self._take_slot(turn.tenant)
                     queue.charge(turn.tenant, turn.cost)
                     turn.has_slot.set_result(None)
+        self.is_contended = bool(self._interactive.turns or self._background.turns)
 
     def _queue_of(self, generation: Generation) -> _FairQueue:
         return self._background if generation.in_background else self._interactive

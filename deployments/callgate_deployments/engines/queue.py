@@ -147,11 +147,12 @@ class QueuedEngine:
                 self.prompt_tokens += len(generation.prompt)
                 self._background.prompt_is_read(generation)
                 self.admission.prompt_is_read(generation)
-            if isinstance(output, CacheHit):
+            if type(output) is Tokens or type(output) is Finished:
+                if slots.is_contended:
+                    slots.charge(generation, len(output.ids))
+            elif type(output) is CacheHit:
                 self.cached_tokens += output.tokens
                 slots.charge(generation, -output.tokens)  # A refund of the prompt's cost.
-            elif isinstance(output, Tokens | Finished):
-                slots.charge(generation, len(output.ids))
             emit(output)
 
         self.admission.start(generation)

@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Iterator
+from functools import cache
 from itertools import chain, cycle, islice
-from operator import eq
+from operator import eq, length_hint
 
 import msgspec
 from msgspec.structs import replace
@@ -57,6 +58,11 @@ def read_script(config: ModelConfig) -> list[Entry]:
     if not entries:
         raise ConfigError(f"the replay file {file.name} has no entries")
     return entries
+
+
+@cache
+def _one_token(token: int) -> Tokens:
+    return Tokens([token])
 
 
 class ReplayEngine:
@@ -114,15 +120,17 @@ class ReplayEngine:
             return
         loop = asyncio.get_running_loop()
         finished = loop.create_future()
-        reply: list[int] = []
-        self._playing[finished] = (self._outputs(generation, reply), emit)
+        reply, last_output = self._reply(generation)
+        to_play = iter(reply[:-1])
+        self._playing[finished] = (chain(map(_one_token, to_play), [last_output]), emit)
         if not self._next_step:
             self._next_step = loop.call_later(0, self._step, loop.time())
         try:
             await finished
         finally:
             del self._playing[finished]
-            self._prefill.keep(generation, reply[:-1])  # No step has read the last token.
+            played = reply[: len(reply) - 1 - length_hint(to_play)]
+            self._prefill.keep(generation, played)  # No step has read the last token.
 
     async def expand_image(self, query: ImageQuery, picture: Picture) -> list[int]:
         return list(query.placeholder)
@@ -162,21 +170,19 @@ class ReplayEngine:
         rest = text[max(same, text.find(marker, same) + len(marker)) :]
         return chain(tokenizer.encode_marked(rest), cycle(script))
 
-    def _outputs(self, generation: Generation, reply: list[int]) -> Iterator[Output]:
-        """One output for each step, whose token is also added to `reply`.
+    def _reply(self, generation: Generation) -> tuple[list[int], Finished]:
+        """All its tokens, and the output of the last.
 
         The text starts over if its end token may not stop it.
         """
         sampling = generation.sampling
         limit = sampling.max_tokens or self.info.context_length - len(generation.prompt)
-        for count, token in enumerate(self._tokens_to_come(generation), 1):
+        reply = []
+        for token in islice(self._tokens_to_come(generation), limit):
             reply.append(token)
-            if token in sampling.stop_token_ids and count > sampling.min_tokens:
-                yield Finished("stop", [token])
-            elif count == limit:
-                yield Finished("length", [token])
-            else:
-                yield Tokens([token])
+            if token in sampling.stop_token_ids and len(reply) > sampling.min_tokens:
+                return reply, Finished("stop", [token])
+        return reply, Finished("length", reply[-1:])
 
     def _step(self, due: float) -> None:
         for finished, (outputs, emit) in self._playing.items():

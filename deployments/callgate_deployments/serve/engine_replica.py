@@ -1,7 +1,6 @@
 """One replica of a model's engine deployment."""
 
 import asyncio
-import gc
 import logging
 import os
 from types import SimpleNamespace
@@ -29,6 +28,7 @@ from callgate_deployments.serve.autoscaling import (
 )
 from callgate_deployments.serve.engine_deployment import VERSION
 from callgate_deployments.serve.engine_logs import relayed_output
+from callgate_deployments.serve.garbage import collect_rarely
 from callgate_router.accounting.logs import log_as_json
 from callgate_router.config.schema import ClusterConfig, ModelConfig
 from callgate_router.models.checkpoint import Checkpoint
@@ -67,7 +67,7 @@ class EngineReplica:
         serve_metrics(registry, host, cluster.metrics_port)
         if cluster.engines_metrics_port:
             serve_all_engines(host, cluster.engines_metrics_port, cluster.metrics_port)
-        gc.freeze()  # Otherwise each full collection would walk the libraries, and stall streams.
+        collect_rarely()
 
     async def link(self, name: str, address: SimpleNamespace) -> None:
         """Work for one router until it cancels this call or is gone.

@@ -1,7 +1,6 @@
 """One replica of the router deployment: behind Serve's proxy, or on a port of its own."""
 
 import asyncio
-import gc
 import sys
 from functools import partial
 
@@ -15,6 +14,7 @@ from callgate_deployments.serve.access_snapshot import ClusterAccessSnapshot
 from callgate_deployments.serve.autoscaling import OPEN_REQUESTS
 from callgate_deployments.serve.catalog_follower import CatalogFollower
 from callgate_deployments.serve.cluster_status import cluster_status
+from callgate_deployments.serve.garbage import collect_rarely
 from callgate_deployments.serve.ray_internals import IngressBuiltAtStart
 from callgate_deployments.serve.vllm_metrics_page import VllmMetricsPage
 from callgate_router.accounting.logs import log_as_json, log_to_console
@@ -105,13 +105,7 @@ async def _start_router(config: ClusterConfig, has_engines: bool) -> tuple[Route
     serve_metrics(router.accounting.metrics.registry, host, config.metrics_port)
     vllm_page = VllmMetricsPage(lambda: follower.engines)
     app = create_app(router, partial(cluster_status, follower), vllm_page.text)
-    _make_full_collections_rare()
+    collect_rarely()
     # The event loop waits this long for the GIL after each system call, if a thread is busy.
     sys.setswitchinterval(_GIL_TURN_S)
     return router, app
-
-
-def _make_full_collections_rare() -> None:
-    """A full garbage collection stalls every stream, and a finished reply leaves it no cycle."""
-    gc.freeze()  # It need not walk the libraries and the vocabularies.
-    gc.set_threshold(700, 10, 200)  # Python's default for the last is 10.

@@ -56,6 +56,7 @@ class RequestAccounting:
         self.block_tokens = 0  # Those of that replica's cache.
         self._budget_charge = BudgetCharge(accounting.budgets, caller.tenant)
         self._reservation = QuotaReservation(accounting.quotas, caller.tenant, slot=self.id)
+        self._has_token_limit = bool(caller.tenant.limits.tokens_per_minute)
         self._caller = caller
         self._accounting = accounting
         self._is_open = False
@@ -146,7 +147,8 @@ class RequestAccounting:
             self.series.time_between_tokens.observe(step_at - previous_step_at)
         elif _FIRST_TOKEN not in self._milestones:
             self._mark_milestone(_FIRST_TOKEN, self.series.time_to_first_token)
-        self._reservation.charge(tokens)
+        if self._has_token_limit:
+            self._reservation.charge(tokens)
 
     def choice_finished(self, finish: Finish, calls: list[CallOutcome]) -> None:
         """Of several choices, the record has the first one's reason, and the calls of all."""

@@ -140,7 +140,7 @@ class PromptScores(Struct, frozen=True, array_like=True, tag="prompt_scores"):
     ranks: bytes  # Little-endian int32, only for the prompt's own token. The likeliest has 1.
 
 
-class Tokens(Struct, frozen=True, array_like=True, omit_defaults=True, tag="tokens"):
+class Tokens(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False, tag="tokens"):
     """The tokens that one step added. More will follow."""
 
     ids: list[int]

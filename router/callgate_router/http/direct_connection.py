@@ -6,7 +6,6 @@ server, such as behind Serve's proxy, the scope has no connection.
 """
 
 import asyncio
-from typing import NamedTuple
 
 from starlette.types import Scope
 
@@ -16,41 +15,49 @@ _BUFFER_POLL_S = 0.1
 
 
 class ChunkBatcher:
-    """A buffer for what all the streams of a server write during one turn of the event loop.
+    """Sends what the streams of a server have written during one turn of the event loop.
 
     After that turn, each connection's data goes out in a single write, as one chunk of HTTP's
-    chunked encoding. `add` and `flush` run for every token, so keep extra calls out of them.
+    chunked encoding. `flush` runs for every token, so keep extra calls out of it.
     """
 
     def __init__(self) -> None:
-        self._pending: dict[asyncio.Transport, list[bytes]] = {}
-
-    def add(self, transport: asyncio.Transport, data: bytes) -> None:
-        if not self._pending:
-            asyncio.get_running_loop().call_soon(self.flush)
-        if data:  # An empty chunk would end the response.
-            self._pending.setdefault(transport, []).append(data)
+        self.due: list[DirectConnection] = []
 
     def flush(self) -> None:
-        pending = self._pending
-        self._pending = {}
-        for transport, pieces in pending.items():
-            if not transport.is_closing():
-                data = b"".join(pieces)
-                transport.write(b"%x\r\n%b\r\n" % (len(data), data))
+        due, self.due = self.due, []
+        for connection in due:
+            data, transport = connection.unsent, connection.transport
+            if data and not transport.is_closing():  # An empty chunk would end the response.
+                transport.write(b"%x\r\n%b\r\n" % (len(data), bytes(data)))
                 if transport.get_write_buffer_size() > MAX_BACKLOG_BYTES:
                     transport.abort()
-
-    def take(self, transport: asyncio.Transport) -> bytes:
-        """Remove and return the data that is still to be written to one connection."""
-        return b"".join(self._pending.pop(transport, ()))
+            data.clear()
 
 
-class DirectConnection(NamedTuple):
-    """A client's connection, and the batcher of the server that accepted it."""
+class DirectConnection:
+    """A client's connection, and what is still to be written to it."""
 
-    transport: asyncio.Transport
-    batcher: ChunkBatcher
+    __slots__ = ("_batcher", "transport", "unsent")
+
+    def __init__(self, transport: asyncio.Transport, batcher: ChunkBatcher) -> None:
+        self.transport = transport
+        self.unsent = bytearray()
+        self._batcher = batcher
+
+    def write(self, data: bytes) -> None:
+        """Have this sent at the end of the event loop's turn. It runs for every token."""
+        if not self.unsent:
+            due = self._batcher.due
+            if not due:
+                asyncio.get_running_loop().call_soon(self._batcher.flush)
+            due.append(self)
+        self.unsent += data
+
+    def take_unsent(self) -> bytes:
+        data = bytes(self.unsent)
+        self.unsent.clear()
+        return data
 
 
 def direct_connection(scope: Scope) -> DirectConnection | None:

@@ -46,23 +46,20 @@ class _DirectWriter:
 
     def __init__(self, send: Send, connection: DirectConnection) -> None:
         self._send = send
-        self._transport = connection.transport
-        self._batcher = connection.batcher
+        self._connection = connection
+        self.write = connection.write
 
     @property
     def is_dropped(self) -> bool:
-        return self._transport.is_closing()
-
-    def write(self, data: bytes) -> None:
-        self._batcher.add(self._transport, data)
+        return self._connection.transport.is_closing()
 
     async def close(self, ending: bytes) -> None:
         # The end goes through ASGI, so that the server knows that the response is complete.
-        unsent = self._batcher.take(self._transport)
+        unsent = self._connection.take_unsent()
         await self._send({"type": "http.response.body", "body": unsent + ending})
 
     def abort(self) -> None:
-        self._transport.abort()
+        self._connection.transport.abort()
 
 
 class _AsgiWriter:

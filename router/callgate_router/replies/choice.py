@@ -199,7 +199,12 @@ class Choice:
             text = self.detokenizer.add(token)
             if stops and self.output_tokens > self.generation.sampling.min_tokens:
                 text = stops.add(text)
-            self._pass_on(self.parser.feed(text), events)
+            parsed = self.parser.feed(text)
+            if len(parsed) == 1 and type(parsed[0]) is Text:  # For speed.
+                self._tokens_at_last_event = self.output_tokens
+                events += parsed
+            else:
+                self._pass_on(parsed, events)
             if stops and stops.found and not self.finish:
                 self._end(Finish("stop_string", stops.found), events)
             if self.finish:

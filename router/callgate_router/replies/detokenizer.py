@@ -12,6 +12,8 @@ class Detokenizer:
     `continues` says that the text goes on from the prompt's, so that a leading space is kept.
     """
 
+    __slots__ = ("_at_start", "_continues", "_hidden", "_pieces", "_tokenizer", "_undecoded")
+
     def __init__(self, tokenizer: Tokenizer, hidden: frozenset[int], continues: bool) -> None:
         self._pieces = tokenizer.pieces
         self._tokenizer = tokenizer
@@ -39,6 +41,8 @@ class Detokenizer:
             # SentencePiece begins every text with a space that is not part of it.
             if data.startswith(b" ") and self._tokenizer.decode([token]).encode() == data[1:]:
                 data = data[1:]
+        if data.isascii():  # For speed.
+            return data.decode()
         text, used = codecs.utf_8_decode(data, "replace", False)
         self._undecoded = data[used:]
         return text

@@ -52,9 +52,8 @@ def parameter_names(function):
 async def stream_two_words(scope, receive, send):
     """Write one word straight to the connection, and the next through ASGI."""
     await send({"type": "http.response.start", "status": 200, "headers": []})
-    connection = direct_connection(scope)
-    connection.batcher.add(connection.transport, b"direct")
-    connection.batcher.flush()
+    direct_connection(scope).write(b"direct")
+    await asyncio.sleep(0)
     await send({"type": "http.response.body", "body": b"asgi"})
 
 

@@ -25,6 +25,8 @@ from callgate_router.core.events import (
     token_ids,
 )
 
+_NO_CALL = -1
+
 
 class ChatSerializer(EnvelopeSerializer):
     """The `ReplySerializer` of Chat Completions."""
@@ -37,9 +39,10 @@ class ChatSerializer(EnvelopeSerializer):
         super().__init__(body, model)
         self._names_one_tool = body.names_one_tool
         self._has_old_functions = bool(body.functions)
-        # A frame is the bytes of a chunk before and after its text. The key is the index of the
-        # choice, and that of the call, or None for the choice's text.
-        self._frames: dict[tuple[int, int | None], list[bytes]] = {}
+        # A frame is the bytes of a chunk before and after its text.
+        self._frames: dict[tuple[int, int], list[bytes]] = {}  # By the choice and the call.
+        self._last_frame: list[bytes] = []
+        self._last_choice = self._last_call = _NO_CALL
 
     def full_body(self, choices: list[list[ReplyEvent]], usage: Usage) -> bytes:
         complete_choices = [
@@ -63,7 +66,11 @@ class ChatSerializer(EnvelopeSerializer):
         if len(events) == 1:
             event = events[0]
             if type(event) is Text or type(event) is CallArguments:
-                return self._framed_chunk(choice, event)
+                # For speed: nearly every chunk differs from the one before only in its text.
+                call = event.index if type(event) is CallArguments else _NO_CALL
+                if choice != self._last_choice or call != self._last_call:
+                    self._choose_frame(choice, call, event)
+                return encode(event.text).join(self._last_frame)
         chunks = []
         for event in events:
             if type(event) is Finish:
@@ -76,17 +83,11 @@ class ChatSerializer(EnvelopeSerializer):
             chunks[0] |= self._token_fields(events)
         return b"".join(map(self._encode_chunk, chunks))
 
-    def _framed_chunk(self, choice: int, event: Text | CallArguments) -> bytes:
-        """Return the chunk for a lone piece of text or arguments, encoding only that piece.
-
-        This is the fast path: nearly every chunk is one of these, and they differ only in the text.
-        """
-        key = (choice, event.index if type(event) is CallArguments else None)
-        frame = self._frames.get(key)
-        if not frame:
-            frame = self._make_frame(choice, event)
-            self._frames[key] = frame
-        return encode(event.text).join(frame)
+    def _choose_frame(self, choice: int, call: int, event: Text | CallArguments) -> None:
+        if (choice, call) not in self._frames:
+            self._frames[choice, call] = self._make_frame(choice, event)
+        self._last_choice, self._last_call = choice, call
+        self._last_frame = self._frames[choice, call]
 
     def _make_frame(self, choice: int, event: Text | CallArguments) -> list[bytes]:
         """Write a chunk whose text is a random placeholder, and split it at the placeholder."""
