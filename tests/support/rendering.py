@@ -6,7 +6,7 @@ from functools import cache
 from callgate_router.apis.body import decode
 from callgate_router.apis.openai.chat_request import ChatBody
 from callgate_router.models.prompts.escaping import ControlTokenEscaper
-from callgate_router.models.prompts.jinja import Renderer
+from callgate_router.models.prompts.renderer import Renderer
 from tests.support import shared
 
 

@@ -147,10 +147,9 @@ class ReplayEngine:
 
     def _scripted_tokens(self, generation: Generation) -> list[int]:
         """The reply of the first entry that matches the prompt, with an end token."""
-        pieces = self._checkpoint.tokenizer.pieces
         prompt_end = len(generation.prompt) - generation.resumed
         window = generation.prompt[max(0, prompt_end - MATCH_WINDOW) : prompt_end]
-        tail = b"".join([pieces[token] for token in window]).decode(errors="replace")
+        tail = self._checkpoint.tokenizer.pieces.spell(window)
         for match, tokens in self._script:
             if match in tail:
                 return [*tokens, *self._checkpoint.end_tokens[:1]]

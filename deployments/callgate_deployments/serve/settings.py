@@ -13,7 +13,8 @@ FAST_PATH = {
     "RAY_worker_niceness": "0",
 }
 ANY_CLUSTER = FAST_PATH | {
-    # With these two, an idle cluster uses less CPU.
+    # With these three, an idle cluster uses less CPU.
+    "RAY_SERVE_METRICS_EXPORT_INTERVAL_MS": "5000",
     "RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "0.5",
     "RAY_raylet_report_resources_period_milliseconds": "500",
     "RAY_SERVE_HANDLE_AUTOSCALING_METRIC_PUSH_INTERVAL_S": "2",

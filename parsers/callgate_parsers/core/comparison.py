@@ -30,7 +30,12 @@ def common_suffix(first: str, second: str) -> str:
 
 
 def common_prefix_length(first: Sequence[object], second: Sequence[object]) -> int:
-    for index, (one, other) in enumerate(zip(first, second, strict=False)):
-        if one != other:
-            return index
-    return min(len(first), len(second))
+    """Both must be of one type. For speed it compares slices, each half as long as the last."""
+    same, limit = 0, min(len(first), len(second))
+    while same < limit:
+        middle = (same + limit + 1) // 2
+        if first[same:middle] == second[same:middle]:
+            same = middle
+        else:
+            limit = middle - 1
+    return same

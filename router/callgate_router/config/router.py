@@ -76,6 +76,7 @@ class RouterConfig(Section):
     replicas: ReplicaCount = Replicas()
     cpus: float = Field(default=0.5, gt=0)
     max_requests_per_tenant: int = Field(default=1024, ge=1)  # Open at once, on each router.
+    body_cache_mb: float = Field(default=128, ge=0)
 
     @model_validator(mode="after")
     def _check_a_router_always_runs(self) -> Self:

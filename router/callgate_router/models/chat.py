@@ -8,10 +8,12 @@ import logging
 import sys
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from callgate_parsers.derive.analysis import TemplateAnalysis
 from callgate_parsers.templates.template import TemplateError
 from callgate_router.core.errors import ConfigError
+from callgate_router.core.sized_cache import BYTES_PER_MB, SizedCache
 from callgate_router.models.checkpoint import Checkpoint
 from callgate_router.models.formats.chosen_parser import ChosenParser, find_chosen_parser
 from callgate_router.models.formats.resolution import ResolvedFormat, resolve_format
@@ -21,8 +23,6 @@ from callgate_router.models.tokenizers.cache import IdCache
 from callgate_router.models.tokenizers.loading import find_mistral_files
 
 logger = logging.getLogger(__name__)
-
-_BYTES_PER_MB = 2**20
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,8 @@ class Chat:
 def load_chat(checkpoint: Checkpoint) -> Chat | None:
     """Set the model up for chat, or return None if it has no chat template."""
     parser = find_chosen_parser(checkpoint.config, checkpoint)
-    cache = IdCache(int(checkpoint.config.prompt_cache_mb * _BYTES_PER_MB))
+    # The parts of prompts and the latest prompts of conversations share this room.
+    cache = SizedCache[Any](checkpoint.config.prompt_cache_mb * BYTES_PER_MB)
     if checkpoint.mistral_file:
         return _load_mistral_chat(checkpoint, parser, cache)
     return _load_template_chat(checkpoint, parser, cache)
@@ -55,7 +56,9 @@ def _with_joiner(checkpoint: Checkpoint, builder: PromptBuilder, resolved: Resol
     return Chat(builder, resolved, joiner)
 
 
-def _load_mistral_chat(checkpoint: Checkpoint, parser: ChosenParser | None, cache: IdCache) -> Chat:
+def _load_mistral_chat(
+    checkpoint: Checkpoint, parser: ChosenParser | None, cache: SizedCache[Any]
+) -> Chat:
     from callgate_router.models.prompts.mistral import MistralPromptBuilder
     from callgate_router.models.prompts.mistral_template import MistralTemplate
     from callgate_router.models.tokenizers.mistral import MistralTokenizer
@@ -68,17 +71,18 @@ def _load_mistral_chat(checkpoint: Checkpoint, parser: ChosenParser | None, cach
             "For it, set --tokenizer-mode hf.",
             checkpoint.config.name,
         )
-    prompt_builder = MistralPromptBuilder(tokenizer, cache)
+    prompt_builder = MistralPromptBuilder(tokenizer, IdCache(cache))
     template = MistralTemplate(prompt_builder, tokenizer)
     analysis = TemplateAnalysis(template, _end_token_texts(checkpoint))
     return _with_joiner(checkpoint, prompt_builder, resolve_format(analysis, parser))
 
 
 def _load_template_chat(
-    checkpoint: Checkpoint, parser: ChosenParser | None, cache: IdCache
+    checkpoint: Checkpoint, parser: ChosenParser | None, cache: SizedCache[Any]
 ) -> Chat | None:
     from callgate_router.models.prompts.encoder import PromptEncoder
-    from callgate_router.models.prompts.jinja import JinjaPromptBuilder, Renderer
+    from callgate_router.models.prompts.jinja import JinjaPromptBuilder
+    from callgate_router.models.prompts.renderer import Renderer
     from callgate_router.models.prompts.sources import find_templates
     from callgate_router.models.prompts.tokenizer_ids import (
         TokenizerIdsPromptBuilder,
@@ -109,7 +113,7 @@ def _load_template_chat(
     with_tools = resolved.analysis
     encoder = PromptEncoder(
         tokenizer=tokenizer,
-        cache=cache,
+        cache=IdCache(cache),
         allow_control_tokens=config.allow_control_tokens,
         template_sample=without_tools.sample + with_tools.sample,
     )
@@ -117,6 +121,7 @@ def _load_template_chat(
         without_tools=Renderer(without_tools, resolved.format, encoder.escaper),
         with_tools=Renderer(with_tools, resolved.format, encoder.escaper),
         encoder=encoder,
+        cache=cache,
     )
     if without_tools is with_tools and should_use_tokenizer_ids(with_tools, tokenizer):
         builder = TokenizerIdsPromptBuilder(with_tools, resolved.format, text_builder=builder)

@@ -12,11 +12,13 @@ from callgate_parsers.core.events import CallArguments, CallEnd, CallStart, Even
 from callgate_parsers.streaming.parser import Parser, StreamParser
 from callgate_router.core.events import CallOpened, CallOutcome
 from callgate_router.models.constraints.demands import DeclaredSchema, Relaxations
+from callgate_router.models.constraints.quick_check import fits_if_quick
 from callgate_router.models.constraints.schema_sandbox import run_in_sandbox
 from callgate_router.models.constraints.validation import fits_enforced_part, which_fit
 
 _SHORT_ID_CHARACTERS = string.ascii_letters + string.digits
 _SHORT_ID_LENGTH = 9  # As Mistral's models demand.
+_MAX_QUICK_CHECKS = 4  # They run on the event loop.
 
 
 @dataclass
@@ -101,12 +103,16 @@ class CallTracker:
 async def check_schemas(calls: list[Call], tenant: str, cpu_s: float) -> None:
     """Set `fits_schema` of the well-formed calls, as far as `cpu_s` allows.
 
-    Each schema is compiled once, however many calls it has.
+    In the sandbox, each schema is compiled once, however many calls it has.
     """
     calls_by_tool: defaultdict[str, list[Call]] = defaultdict(list)
     schemas = {}
-    for call in calls:
-        if call.schema and call.is_well_formed and call.fits_schema is None:
+    for number, call in enumerate(calls):
+        if not (call.schema and call.is_well_formed):
+            continue
+        if call.fits_schema is None and number < _MAX_QUICK_CHECKS:
+            call.fits_schema = fits_if_quick(call.schema.value, call.arguments.getvalue())
+        if call.fits_schema is None:
             calls_by_tool[call.schema.param].append(call)
             schemas[call.schema.param] = call.schema.value
     if not schemas:

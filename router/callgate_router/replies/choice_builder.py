@@ -233,7 +233,7 @@ class ChoiceBuilder:
 
 def prompt_tail(model: Model, prompt: Prompt, ids: Ids) -> str:
     """The end of the prompt, which tells a parser in what state the reply begins."""
-    tail = model.tokenizer.decode(ids[-_PROMPT_TAIL_TOKENS:])
+    tail = model.tokenizer.pieces.spell(ids[-_PROMPT_TAIL_TOKENS:])
     reasoning = model.require_chat().resolved_format.format.reasoning
     if not (isinstance(prompt, Conversation) and prompt.continue_final_message and reasoning):
         return tail

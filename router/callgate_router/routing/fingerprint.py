@@ -3,12 +3,12 @@
 from itertools import takewhile
 from typing import Self
 
-from msgspec import Struct, json
+from msgspec import Struct, json, msgpack
 from xxhash import xxh3_64_digest
 
 from callgate_router.core.cache_miss import Change, Comparison
 from callgate_router.core.engine import Generation, Prefix
-from callgate_router.core.request import Conversation
+from callgate_router.core.request import Conversation, Turn
 
 HASH_BYTES = 4
 
@@ -39,7 +39,7 @@ class Fingerprint(Struct, frozen=True, array_like=True):
             tools=_hash(conversation.tools),
             system=_hash(conversation.turns[:system_turns]),
             settings=_hash(settings),
-            messages=b"".join(map(_hash, conversation.turns[system_turns:])),
+            messages=b"".join(map(_hash_turn, conversation.turns[system_turns:])),
             prompt_tokens=len(generation.prompt),
             last_prefix=generation.prefixes[-1] if generation.prefixes else b"",
         )
@@ -75,3 +75,8 @@ def count_system_turns(conversation: Conversation) -> int:
 
 def _hash(value: object) -> bytes:
     return xxh3_64_digest(json.encode(value))[:HASH_BYTES]
+
+
+def _hash_turn(turn: Turn) -> bytes:
+    """msgpack is far quicker for long texts, but cannot hold every number that a tool may have."""
+    return xxh3_64_digest(msgpack.encode(turn))[:HASH_BYTES]

@@ -31,7 +31,7 @@ from callgate_router.tenants.caller import Caller
 
 Endpoint = Callable[[Router, RequestAccounting, bytes], Awaitable[PendingResponse]]
 _Translation = Callable[[Router, RequestAccounting, bytes], PendingResponse]
-_Body = TypeVar("_Body", bound=ChatBody | CompletionBody | EmbeddingsBody | RerankBody | ScoreBody)
+_Body = TypeVar("_Body", bound=CompletionBody | EmbeddingsBody | RerankBody | ScoreBody)
 
 # A smaller body is decoded before the tenant's limits are checked, so that a 429 names its model.
 _MAX_UNCOUNTED_BODY_BYTES = 2**20
@@ -41,8 +41,15 @@ class _ModelOnly(Struct):
     model: str | None = None
 
 
+def _chat(router: Router, accounting: RequestAccounting, raw: bytes) -> PendingResponse:
+    body = router.bodies.decode(raw, ChatBody, "messages", accounting.tenant.name)
+    name = router.note_name(body.model, accounting)
+    reply = router.reply(body.to_request(), accounting)
+    return PendingResponse(router, reply, ChatSerializer(body, name))
+
+
 def _messages(router: Router, accounting: RequestAccounting, raw: bytes) -> PendingResponse:
-    body = decode(raw, MessagesBody)
+    body = router.bodies.decode(raw, MessagesBody, "messages", accounting.tenant.name)
     name = body.model or router.note_name(None, accounting)
     reply = router.reply(body.to_request(), accounting)
     return PendingResponse(router, reply, MessagesSerializer(body, name))
@@ -75,7 +82,7 @@ def _plain(body_type: type[_Body], serializer: Callable[[_Body, str], WholeSeria
 _RERANK = _plain(RerankBody, RerankSerializer)
 _SCORE = _plain(ScoreBody, ScoreSerializer)
 ENDPOINTS: dict[str, Endpoint] = {
-    "/v1/chat/completions": _plain(ChatBody, ChatSerializer),
+    "/v1/chat/completions": _stateless(_chat),
     "/v1/completions": _plain(CompletionBody, CompletionSerializer),
     "/v1/messages": _stateless(_messages),
     "/v1/responses": create_response,

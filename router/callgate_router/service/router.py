@@ -12,11 +12,13 @@ from msgspec.structs import replace
 
 from callgate_router.accounting.request_accounting import RequestAccounting, new_request_id
 from callgate_router.accounting.router_accounting import Accounting
+from callgate_router.apis.body_cache import BodyCache
 from callgate_router.config.access import AccessConfig
 from callgate_router.config.schema import ClusterConfig
 from callgate_router.core.background import keep_running
 from callgate_router.core.errors import RequestError, no_replica
 from callgate_router.core.request import MAX_SESSION_LENGTH, Request
+from callgate_router.core.sized_cache import BYTES_PER_MB
 from callgate_router.core.threads import TenantThreadPool
 from callgate_router.models.catalog import Catalog
 from callgate_router.models.constraints.schema_sandbox import start_sandbox
@@ -70,6 +72,7 @@ class Router:
         self.accounting = Accounting(config, self.directory, self.store, self.database)
         self.response_store = ResponseStore(self.store, config.stored_responses)
         self.accounting.metrics.registry.register(CatalogMetrics(lambda: self.catalog))
+        self.bodies = BodyCache(config.router.body_cache_mb * BYTES_PER_MB)
         self._fingerprints = fingerprint_store(self.store)
         self._histories = history_store(self.store, config.exact_histories)
         self._threads = TenantThreadPool()

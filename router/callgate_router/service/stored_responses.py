@@ -8,7 +8,7 @@ from functools import partial
 import msgspec
 
 from callgate_router.accounting.request_accounting import RequestAccounting
-from callgate_router.apis.body import MAX_BODY_BYTES, decode
+from callgate_router.apis.body import MAX_BODY_BYTES
 from callgate_router.apis.responses.input_items import input_items
 from callgate_router.apis.responses.items import Item
 from callgate_router.apis.responses.record import Record, decode_record, encode_record
@@ -56,7 +56,8 @@ async def create_response(
     router: Router, accounting: RequestAccounting, raw: bytes
 ) -> PendingResponse:
     tenant = accounting.tenant
-    body = await router.in_thread_if_large(tenant, len(raw), partial(decode, raw, ResponsesBody))
+    decode = partial(router.bodies.decode, raw, ResponsesBody, "input", tenant.name)
+    body = await router.in_thread_if_large(tenant, len(raw), decode)
     name = router.note_name(body.model, accounting)
     input = await fetch_input(router, tenant, body, len(raw))
     size = input.size

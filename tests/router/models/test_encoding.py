@@ -5,6 +5,7 @@ import random
 import pytest
 
 from callgate_router.core.request import Conversation, PastCall, Turn
+from callgate_router.core.sized_cache import SizedCache
 from callgate_router.models.prompts import encoder
 from callgate_router.models.tokenizers.cache import IdCache
 from callgate_router.replies.detokenizer import Detokenizer
@@ -120,7 +121,8 @@ def test_only_an_assistant_may_write_reasoning_markers():
 
 
 def test_the_cache_keeps_to_its_budget_and_its_scopes():
-    cache = IdCache(20_000)
+    entries = SizedCache(20_000)
+    cache = IdCache(entries)
     encoded = []
 
     def encode(texts):
@@ -134,4 +136,4 @@ def test_the_cache_keeps_to_its_budget_and_its_scopes():
     assert encoded == ["ab", "c", "ab"]
     for length in range(0, 9000, 100):
         assert len(cache.get_or_encode(["x" * length], None, encode)[0]) == length
-        assert 0 < cache.size <= 20_000
+        assert 0 < entries.size <= 20_000

@@ -8,6 +8,9 @@ Most models go through `jinja.py`, which takes these steps:
 3. The template renders the messages. If it refuses them, `fallbacks.py` has other forms to try.
 4. `encoder.py` tokenizes those parts of the text that are not in the cache.
 
+`renderer.py` has the first three. For a long conversation that was seen one step earlier,
+`growing.py` takes them only for an excerpt, as `steps.py` explains.
+
 Mistral's tokenizers use no template, and go through `mistral.py`.
 
 With `exact_history`, `joiner.py` takes only the end of such a prompt, which `joins.py` finds.

@@ -34,9 +34,15 @@ class PromptEncoder:
         self._cache = cache
         self._segment_encoder = None if allow_control_tokens else tokenizer.segment_encoder
         template_tokens = set(any_of(tokenizer.control_tokens).findall(template_sample))
-        self._cut_points = any_of(
+        cut_tokens = [
             token for token in template_tokens if self._can_cut_before(token, template_tokens)
-        )
+        ]
+        self._cut_points = any_of(cut_tokens)
+        self._cut_ids = {tokenizer.control_tokens[token] for token in cut_tokens}
+
+    def has_cut_point(self, ids: Ids) -> bool:
+        """Whether what follows these ids is encoded alike, whatever comes before them."""
+        return not self._cut_ids.isdisjoint(ids)
 
     def encode(self, prompt: str, scope: str | None, max_tokens: int) -> Ids:
         parts = []

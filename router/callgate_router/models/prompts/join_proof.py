@@ -18,8 +18,8 @@ from callgate_router.core.ids import pack_ids
 from callgate_router.core.request import Conversation, PastCall, Turn
 from callgate_router.models.formats.resolution import ResolvedFormat
 from callgate_router.models.prompts.escaping import ControlTokenEscaper
-from callgate_router.models.prompts.jinja import Renderer
 from callgate_router.models.prompts.joins import Encode, JoinFinder
+from callgate_router.models.prompts.renderer import Renderer
 
 
 class _Trial(NamedTuple):

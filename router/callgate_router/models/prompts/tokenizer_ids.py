@@ -12,7 +12,7 @@ from callgate_router.core.ids import Ids, pack_ids
 from callgate_router.core.request import Conversation
 from callgate_router.models.prompts import PromptBuilder
 from callgate_router.models.prompts.escaping import ControlTokenEscaper
-from callgate_router.models.prompts.jinja import Renderer
+from callgate_router.models.prompts.renderer import Renderer
 from callgate_router.models.prompts.tokenizer_template import TokenizerTemplate
 from callgate_router.models.tokenizers import Tokenizer
 

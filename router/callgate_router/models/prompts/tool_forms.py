@@ -6,14 +6,13 @@ into a signature or a list, and skip or fail on what their authors did not think
 
 import hashlib
 import json
-from threading import Lock
 from typing import Any
 
 import msgspec
-from cachetools import LRUCache
 
 from callgate_parsers.derive.probes import Prober
 from callgate_parsers.templates.conventions import Json
+from callgate_router.core.sized_cache import SizedCache
 from callgate_router.models.prompts.references import inline_references
 from callgate_router.models.prompts.tool_trial import ToolTrial
 
@@ -21,7 +20,6 @@ _SCALAR_TYPES = ("string", "number", "integer", "boolean")
 _PLAIN_PARAMETERS_KEYWORDS = {"type", "properties", "required", "additionalProperties", "$schema"}
 _PLAIN_PROPERTY_KEYWORDS = {"type", "description", "title"}
 _CACHE_BYTES = 2**22
-_ENTRY_OVERHEAD_BYTES = 500
 _UNCHANGED = b""
 
 
@@ -34,8 +32,7 @@ class ToolAdapter:
 
     def __init__(self, prober: Prober) -> None:
         self._trial = ToolTrial(prober)
-        self._cache: LRUCache[tuple[str | None, bytes], bytes] = LRUCache(_CACHE_BYTES, _entry_size)
-        self._lock = Lock()
+        self._cache = SizedCache[bytes](_CACHE_BYTES)
 
     def adapt(self, tools: list[Json], scope: str | None) -> list[Json]:
         if self._trial.shows_any_schema:
@@ -56,16 +53,13 @@ class ToolAdapter:
 
     def _adapt_once(self, tool: Json, scope: str | None) -> Json:
         key = (scope, hashlib.sha256(msgspec.json.encode(tool)).digest())
-        with self._lock:
-            cached = self._cache.get(key)
+        cached = self._cache.get(key)
         if cached is not None:
             return tool if cached == _UNCHANGED else msgspec.json.decode(cached)
         function = self._shown_form(tool["function"])
         adapted = tool | {"function": function}
         entry = _UNCHANGED if function is tool["function"] else msgspec.json.encode(adapted)
-        if _entry_size(entry) <= _CACHE_BYTES:
-            with self._lock:
-                self._cache[key] = entry
+        self._cache.put(key, entry, len(entry))
         return adapted
 
     def _shown_form(self, function: Json) -> Json:
@@ -99,10 +93,6 @@ class ToolAdapter:
         note = f"JSON Schema of parameters: {json.dumps(described, ensure_ascii=False)}"
         description = function.get("description")
         return function | {"description": f"{description} {note}" if description else note}
-
-
-def _entry_size(entry: bytes) -> int:
-    return len(entry) + _ENTRY_OVERHEAD_BYTES
 
 
 def _is_plain_property(schema: Any) -> bool:

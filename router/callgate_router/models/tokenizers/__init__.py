@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
+from callgate_router.models.tokenizers.pieces import Pieces
+
 
 class Tokenizer(Protocol):
     """What the router and the engines need of a tokenizer, whichever library is behind it."""
@@ -16,7 +18,7 @@ class Tokenizer(Protocol):
     control_tokens: dict[str, int]
 
     @property
-    def pieces(self) -> Mapping[int, bytes]:
+    def pieces(self) -> Pieces:
         """The bytes that each token adds in the middle of a text."""
 
     def encode(self, text: str, add_special_tokens: bool = False) -> list[int]:

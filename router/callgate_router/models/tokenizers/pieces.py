@@ -1,7 +1,7 @@
 """The bytes of each token, so that a stream is decoded with one look-up for each token."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 _BYTE_FALLBACK_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
 _REPLACEMENT_CHARACTER = "\ufffd"
@@ -31,6 +31,10 @@ class Pieces(dict[int, bytes]):
         super().__init__({id: text.encode() for id, text in known.items()})
         self._size = size
         self._compute = compute
+
+    def spell(self, ids: Iterable[int]) -> str:
+        """Return the text of ids from the middle of a sequence, far sooner than `decode` would."""
+        return b"".join(map(self.__getitem__, ids)).decode(errors="replace")
 
     def __missing__(self, id: int) -> bytes:
         # Models often have more outputs than their tokenizer has tokens.

@@ -1,0 +1,98 @@
+"""Finding a conversation's prompt from the prompt that it had one step earlier.
+
+A *step* is a reply with what follows it, such as a call and its result. An *excerpt* has only a
+conversation's opening and its last step. If a step changes only the end of an excerpt's prompt, and
+the whole prompt ends in the same way, then it changes the whole prompt alike:
+
+    the earlier prompt      [opening][many steps][last step]
+    its excerpt             [opening]            [last step]
+    the excerpt, one later  [opening]            [last step][new step]
+    the new prompt          [opening][many steps][last step][new step]
+
+That does not hold for a template that rewrites what lies between, as many do with reasoning after a
+new question. `step_proof.py` finds those.
+"""
+
+from collections.abc import Callable
+from itertools import groupby
+from typing import NamedTuple, TypeVar
+
+from msgspec.structs import replace
+
+from callgate_parsers.core.comparison import common_prefix_length
+from callgate_router.core.ids import Ids
+from callgate_router.core.request import Conversation, Turn
+from callgate_router.models.prompts.image_marks import IMAGE_MARK
+
+Rendered = TypeVar("Rendered", str, Ids)
+StepKind = tuple[str, ...]
+"""The roles in a step, in order and with no role twice in a row."""
+
+
+class Step(NamedTuple):
+    """A conversation's last step, which begins at the turn `start`."""
+
+    conversation: Conversation
+    start: int
+
+    @property
+    def turns(self) -> list[Turn]:
+        return self.conversation.turns[self.start :]
+
+    @property
+    def kind(self) -> StepKind:
+        return tuple(role for role, _ in groupby(turn.role for turn in self.turns))
+
+    @property
+    def stands_alone(self) -> bool:
+        """Whether it has nothing that a template would look up or count in earlier turns."""
+        earlier = self.conversation.turns[: self.start]
+        earlier_ids = {turn.call_id for turn in earlier}
+        earlier_ids.update(call.id for turn in earlier for call in turn.calls)
+        called = {call.id for turn in self.turns for call in turn.calls}
+        answered = {turn.call_id for turn in self.turns if turn.role == "tool"}
+        has_images = any(IMAGE_MARK in turn.content for turn in self.turns)
+        return called == answered and called.isdisjoint(earlier_ids) and not has_images
+
+
+def last_step(conversation: Conversation) -> Step:
+    return Step(conversation, _start_of_last_step(conversation.turns))
+
+
+def add_step(
+    earlier: Rendered,
+    step: Step,
+    render: Callable[[Conversation], Rendered | None],
+    is_firm: Callable[[Rendered], bool] = bool,
+) -> Rendered | None:
+    """Return the prompt with the step, given the one without. None: the excerpt cannot tell.
+
+    `is_firm` gets what stays of the excerpt's last step, and says if that is enough to go by.
+    """
+    turns = step.conversation.turns
+    first_reply = next(index for index, turn in enumerate(turns) if turn.role == "assistant")
+    excerpt = turns[:first_reply] + turns[_start_of_last_step(turns[: step.start]) : step.start]
+    before = render(replace(step.conversation, turns=excerpt))
+    if not before:
+        return None
+    shared_ending = common_prefix_length(before[::-1], earlier[-len(before) :][::-1])
+    opening = len(before) - shared_ending
+    if before[:opening] != earlier[:opening]:
+        return None
+    after = render(replace(step.conversation, turns=excerpt + step.turns))
+    if not after:
+        return None
+    unchanged = common_prefix_length(before, after)
+    if not is_firm(before[opening:unchanged]):
+        return None
+    return earlier[: len(earlier) - len(before) + unchanged] + after[unchanged:]
+
+
+def _start_of_last_step(turns: list[Turn]) -> int:
+    """With no reply at all, this is 0."""
+    start = len(turns)
+    while start and turns[start - 1].role != "assistant":
+        start -= 1
+    while start and turns[start - 1].role == "assistant":
+        start -= 1
+    return start
