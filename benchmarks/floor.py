@@ -12,7 +12,7 @@ from contextlib import ExitStack
 
 import uvloop
 
-from callgate_deployments.channel.engine_end import OpenRequests, RouterLink
+from callgate_deployments.channel.engine_end import AllLinks, RouterLink
 from callgate_deployments.channel.router_end import EngineLink, RouterSocket
 from callgate_deployments.engines.interface import EngineInfo
 from callgate_router.core.engine import Finished, Generation, Sampling, Tokens
@@ -49,7 +49,7 @@ def engine(address):
     async def run():
         ticking = Ticking()
         info = EngineInfo(revision=None, context_length=STEPS + 1, slots=1)
-        link = RouterLink(address=address, engine=ticking, info=info, open_requests=OpenRequests())
+        link = RouterLink(address=address, engine=ticking, info=info, all_links=AllLinks())
         await link.serve(heartbeat_s=1)
         return ticking.spent.result()
 

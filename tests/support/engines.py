@@ -2,7 +2,7 @@
 
 import asyncio
 
-from callgate_deployments.channel.engine_end import OpenRequests, RouterLink
+from callgate_deployments.channel.engine_end import AllLinks, RouterLink
 from callgate_deployments.channel.router_end import EngineLink, RouterSocket
 from callgate_deployments.engines.interface import info_from_checkpoint
 from callgate_deployments.engines.queue import QueuedEngine
@@ -40,7 +40,7 @@ class OverTheChannel:
             address=self._link.address,
             engine=self._engine,
             info=self._info,
-            open_requests=OpenRequests(),
+            all_links=AllLinks(),
             news=self._engine.admission.news if hasattr(self._engine, "admission") else None,
         )
         self._serving = asyncio.create_task(far_end.serve(heartbeat_s=1))

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import zmq
 
-from callgate_deployments.channel.engine_end import OpenRequests, RouterLink
+from callgate_deployments.channel.engine_end import AllLinks, RouterLink
 from callgate_deployments.channel.protocol import LinkAddress
 from callgate_deployments.channel.router_end import RouterSocket
 from callgate_deployments.engines.held_prefixes import HeldPrefixes
@@ -61,13 +61,13 @@ class StandInReplicas:
     async def link(self, name, address):
         if name not in self._replicas:
             engine = QueuedEngine(TickingEngine(self._slots), CONFIG, name)
-            self._replicas[name] = (engine, OpenRequests())
-        engine, open_requests = self._replicas[name]
+            self._replicas[name] = (engine, AllLinks())
+        engine, all_links = self._replicas[name]
         link = RouterLink(
             address=LinkAddress(**vars(address)),
             engine=engine,
             info=engine.info,
-            open_requests=open_requests,
+            all_links=all_links,
             news=engine.admission.news,
         )
         self.links += 1

@@ -4,12 +4,13 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import zmq
 
 from callgate_deployments.channel.async_socket import AsyncSocket
+from callgate_deployments.channel.kept_prompts import ReceivedPrompts
 from callgate_deployments.channel.protocol import (
     PROTOCOL_VERSION,
     Abort,
@@ -19,6 +20,7 @@ from callgate_deployments.channel.protocol import (
     Heartbeat,
     Hello,
     LinkAddress,
+    PromptForgotten,
     Report,
     Step,
     TryGrammar,
@@ -44,10 +46,11 @@ _MAX_UNSENT_MESSAGES = 4096  # Past this, the router counts as one that has stop
 
 
 @dataclass
-class OpenRequests:
-    """The sum of the `load` of a replica's links, which each of them keeps up to date."""
+class AllLinks:
+    """What the links of one replica share."""
 
-    count: int = 0
+    open_requests: int = 0  # The sum of their `load`, which each of them keeps up to date.
+    prompts: ReceivedPrompts = field(default_factory=ReceivedPrompts)
 
 
 class RouterLink:
@@ -62,7 +65,7 @@ class RouterLink:
         address: LinkAddress,
         engine: Engine,
         info: EngineInfo,
-        open_requests: OpenRequests,
+        all_links: AllLinks,
         loaded_adapters: Callable[[], frozenset[Adapter]] = frozenset,
         news: NewsFeed | None = None,
     ) -> None:
@@ -71,7 +74,7 @@ class RouterLink:
         self._background_ids: set[str] = set()
         self._engine = engine
         self._info = info
-        self._open_requests = open_requests
+        self._all_links = all_links
         self._loaded_adapters = loaded_adapters
         self._news = news
         self._unsent_updates: list[tuple[str, Answer]] = []
@@ -129,6 +132,12 @@ class RouterLink:
         except ValueError as error:
             self._refuse_order(message, error)
             return
+        if isinstance(order, Generate):
+            try:
+                order = self._all_links.prompts.completed(order)
+            except PromptForgotten as error:
+                self._emit(order.id, Failed.from_error(error))
+                return
         if not isinstance(order, Abort):
             self.tasks[order.id] = asyncio.create_task(self._carry_out(order))
             if isinstance(order, Generate) and order.generation.in_background:
@@ -145,7 +154,7 @@ class RouterLink:
 
     def _count_load(self) -> None:
         load = 0 if self._broken.is_set() else len(self.tasks) - len(self._background_ids)
-        self._open_requests.count += load - self.load
+        self._all_links.open_requests += load - self.load
         self.load = load
 
     def _refuse_order(self, message: bytes, cause: ValueError) -> None:
@@ -193,7 +202,7 @@ class RouterLink:
         self._send(step)
 
     def _other_requests(self) -> int:
-        return self._open_requests.count - self.load
+        return self._all_links.open_requests - self.load
 
     def _send(self, message: Hello | Report) -> None:
         """A message that cannot be sent breaks the link, since streams would have a gap."""

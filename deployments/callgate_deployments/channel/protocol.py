@@ -27,11 +27,25 @@ from callgate_router.core.ids import pack_ids
 from callgate_router.core.images import ImageQuery, ImageTokens
 from callgate_router.routing.replica_view import News
 
-PROTOCOL_VERSION = 5
+PROTOCOL_VERSION = 6
 _VERSION_WITHOUT_HELLO = 1
+
+
+class PromptForgotten(RequestError):
+    """The answer to a `Generate` whose `beginning` the replica does not have."""
+
+
 _ERROR_CLASSES = {
     error.__name__: error
-    for error in (RequestError, Declined, EngineLost, EngineDown, QueueFull, Preempted)
+    for error in (
+        RequestError,
+        Declined,
+        EngineLost,
+        EngineDown,
+        QueueFull,
+        Preempted,
+        PromptForgotten,
+    )
 }
 
 
@@ -43,11 +57,19 @@ class LinkAddress(Struct, frozen=True):
     link: bytes  # The id by which the router knows this connection.
 
 
+class Beginning(Struct, frozen=True, array_like=True):
+    """The first so many tokens of an earlier order's prompt."""
+
+    order_id: str
+    tokens: int
+
+
 class Generate(Struct, frozen=True, array_like=True, tag="generate"):
     """An order to start a generation."""
 
     id: str  # It comes first in every order, so that even an undecodable order can be answered.
     generation: Generation
+    beginning: Beginning | None = None  # What has been left out of the generation's prompt.
 
 
 class TryGrammar(Struct, frozen=True, array_like=True, tag="try_grammar"):

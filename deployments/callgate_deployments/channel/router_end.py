@@ -4,21 +4,24 @@ import asyncio
 import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any
 
 import zmq
 
 from callgate_deployments.channel.async_socket import AsyncSocket
+from callgate_deployments.channel.kept_prompts import SentPrompts
 from callgate_deployments.channel.protocol import (
     PROTOCOL_VERSION,
     Abort,
     Answer,
     Failed,
-    Generate,
     LinkAddress,
     Order,
+    PromptForgotten,
     ReadImage,
     Step,
     TryGrammar,
@@ -56,6 +59,7 @@ class RouterSocket:
 
     def __init__(self, host: str) -> None:
         self.links: dict[bytes, EngineLink] = {}
+        self.sent_prompts = SentPrompts()
         socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.ROUTER)
         self.key, socket.curve_secretkey = zmq.curve_keypair()
         socket.curve_server = True
@@ -140,8 +144,11 @@ class EngineLink:
             self.view.note_sent(generation)
         if generation.adapter:  # The next request should not wait for a heartbeat to know.
             self.adapters |= {generation.adapter}
+        order_for = partial(self._socket.sent_prompts.order_for, self.address.link, generation)
         try:
-            return await self._carry_out(Generate(generation.id, generation), emit)
+            with suppress(PromptForgotten):
+                return await self._carry_out(order_for(may_shorten=True), emit)
+            return await self._carry_out(order_for(may_shorten=False), emit)
         finally:
             self.background_load -= generation.in_background
             self._unstarted.pop(generation.id, None)

@@ -9,7 +9,7 @@ import ray
 from prometheus_client import Metric
 from ray import serve
 
-from callgate_deployments.channel.engine_end import OpenRequests, RouterLink
+from callgate_deployments.channel.engine_end import AllLinks, RouterLink
 from callgate_deployments.channel.protocol import LinkAddress
 from callgate_deployments.engines.interface import LocalEngine
 from callgate_deployments.engines.queue import QueuedEngine
@@ -59,7 +59,7 @@ class EngineReplica:
         self._engine = _load_engine(config, is_prefiller)
         self._name: str = serve.get_replica_context().replica_id.unique_id
         self._queue = QueuedEngine(self._engine, config, self._name)
-        self._open_requests = OpenRequests()
+        self._all_links = AllLinks()
         self._heartbeat_s = min(1, config.stall_timeout_s / 4)
         self._prompt_tokens_at_last_report = 0
 
@@ -81,7 +81,7 @@ class EngineReplica:
             address=LinkAddress(address.endpoint, address.key, address.link),
             engine=self._queue,
             info=self._engine.info,
-            open_requests=self._open_requests,
+            all_links=self._all_links,
             loaded_adapters=lambda: self._engine.loaded_adapters,
             news=self._queue.admission.news,
         )
@@ -124,7 +124,7 @@ class EngineReplica:
         admission = self._queue.admission
         load = admission.ledger.current_load()
         return {
-            OPEN_REQUESTS: max(self._open_requests.count, 1 if is_in_use else 0),
+            OPEN_REQUESTS: max(self._all_links.open_requests, 1 if is_in_use else 0),
             QUEUED_TOKENS: load.queued + admission.ledger.tokens_on_hold,
             FIRST_TOKEN_S: admission.first_token_s,
             CACHE_FILL: admission.cache_fill,

@@ -1,4 +1,5 @@
 import asyncio
+import os
 from types import SimpleNamespace
 
 import pytest
@@ -7,7 +8,8 @@ from msgspec import msgpack
 from msgspec.structs import replace
 
 from callgate_deployments.channel import engine_end
-from callgate_deployments.channel.engine_end import OpenRequests, RouterLink
+from callgate_deployments.channel.engine_end import AllLinks, RouterLink
+from callgate_deployments.channel.kept_prompts import ReceivedPrompts
 from callgate_deployments.channel.protocol import PROTOCOL_VERSION, Hello, encode
 from callgate_deployments.channel.router_end import EngineLink, RouterSocket
 from callgate_deployments.engines.interface import EngineInfo
@@ -30,6 +32,10 @@ class Echo:
         self.waiting, self.aborted = asyncio.Event(), asyncio.Event()
 
     async def generate(self, generation, emit):
+        self.prompt = generation.prompt
+        if generation.tenant == "quiet":
+            emit(Finished("stop", []))
+            return
         if generation.prompt:
             emit(Started(object() if generation.tenant == "unsendable" else "r"))
         for token in generation.prompt:
@@ -48,8 +54,8 @@ class Echo:
         emit(Finished("stop", []))
 
 
-def far_end(address, engine):
-    return RouterLink(address=address, engine=engine, info=INFO, open_requests=OpenRequests(7))
+def far_end(address, engine, all_links=None):
+    return RouterLink(address=address, engine=engine, info=INFO, all_links=all_links or AllLinks())
 
 
 def linked(test):
@@ -60,7 +66,8 @@ def linked(test):
         opened = asyncio.Event()
         engine = Echo()
         link = EngineLink(socket, opened.set)
-        serving = asyncio.create_task(far_end(link.address, engine).serve(0.02))
+        all_links = AllLinks(open_requests=7)
+        serving = asyncio.create_task(far_end(link.address, engine, all_links).serve(0.02))
 
         def start(id, prompt, ending="", **sampling):
             tokens = []
@@ -72,7 +79,12 @@ def linked(test):
             return asyncio.create_task(link.generate(generation, emit)), tokens
 
         ends = SimpleNamespace(
-            socket=socket, link=link, engine=engine, serving=serving, start=start
+            socket=socket,
+            link=link,
+            engine=engine,
+            serving=serving,
+            start=start,
+            all_links=all_links,
         )
         async with asyncio.timeout(20):
             await opened.wait()
@@ -105,14 +117,14 @@ async def test_an_order_that_names_no_generation_breaks_the_link(ends):
 
 @linked
 async def test_an_engine_of_another_version_is_refused_by_name(ends):
-    first_messages = {1: [[], [], 0], 6: ["hello", 6, "what a later version may say"]}
+    first_messages = {1: [[], [], 0], 7: ["hello", 7, "what a later version may say"]}
     for version, message in first_messages.items():
         link = EngineLink(ends.socket, on_open=pytest.fail)
         link.receive(msgpack.encode(message))
         assert link.is_closed
         assert link.refusal == (
             f"it speaks version {version} of the channel's protocol, "
-            "and this router speaks version 5"
+            "and this router speaks version 6"
         )
 
 
@@ -188,3 +200,26 @@ async def test_the_streams_of_a_dead_router_are_dropped(ends):
     ends.link.close()
     with pytest.raises(EngineLost):
         await task
+
+
+@linked
+async def test_only_the_new_end_of_a_prompt_is_sent_while_the_replica_has_the_rest(ends):
+    send, sent = ends.socket.send, []
+    ends.socket.send = lambda link, order: (sent.append(order), send(link, order))
+
+    async def tokens_sent(ids, affinity=b"one"):
+        sent.clear()
+        fields = {"tenant": "quiet", "affinity": affinity}
+        generation = Generation(os.urandom(4).hex(), pack_ids(ids), Sampling(), **fields)
+        await ends.link.generate(generation, lambda update: None)
+        assert ends.engine.prompt == generation.prompt
+        return [len(order.generation.prompt) for order in sent]
+
+    assert await tokens_sent(range(5000)) == [5000]
+    assert await tokens_sent(range(5100)) == [100]
+    assert await tokens_sent(range(5100)) == [0]
+    assert await tokens_sent(range(5200), affinity=b"two") == [5200]
+    assert await tokens_sent([*range(4000), *range(1000)]) == [1000]
+    ends.all_links.prompts = ReceivedPrompts()
+    assert await tokens_sent([*range(4000), *range(1200)]) == [200, 5200]
+    assert await tokens_sent([*range(4000), *range(1300)]) == [100]

@@ -6,6 +6,7 @@ from msgspec import msgpack
 from callgate_deployments.channel import protocol
 from callgate_deployments.channel.protocol import (
     Abort,
+    Beginning,
     Failed,
     Generate,
     Heartbeat,
@@ -56,8 +57,8 @@ def step(update, sent):
     ("message", "sent", "decode"),
     [
         (
-            Generate("a", Generation("a", pack_ids([7]), SAMPLING)),
-            ["generate", "a", GENERATION],
+            Generate("a", Generation("a", pack_ids([7]), SAMPLING), Beginning("b", 9)),
+            ["generate", "a", GENERATION, ["b", 9]],
             protocol.decode_order,
         ),
         (TryGrammar("a", "acme", "{}"), ["try_grammar", "a", "acme", "{}"], protocol.decode_order),
@@ -65,7 +66,7 @@ def step(update, sent):
         (Abort("a"), ["abort", "a"], protocol.decode_order),
         (
             Hello(protocol.PROTOCOL_VERSION, EngineInfo(**INFO)),
-            ["hello", 5, INFO],
+            ["hello", 6, INFO],
             protocol.decode_hello,
         ),
         (

@@ -1,6 +1,6 @@
 """Tokenizers: text to token ids and back, with Hugging Face's libraries or with Mistral's."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
 from callgate_router.models.tokenizers.pieces import Pieces
