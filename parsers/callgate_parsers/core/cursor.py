@@ -76,6 +76,11 @@ class Cursor:
     it, tries something, and then checks whether more text could have changed the result.
     """
 
+    __slots__ = (
+        "_output", "_slips", "_waiting_copy", "_window_start", "closed", "cut", "hit_end",
+        "position", "text",
+    )  # fmt: skip
+
     def __init__(self) -> None:
         self.text = ""
         self.position = 0

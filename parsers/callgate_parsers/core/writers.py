@@ -31,6 +31,8 @@ class ProseWriter:
     between markup and the start or the end of the prose.
     """
 
+    __slots__ = ("_after_markup", "_event_class", "_events", "_has_written", "_held_space")
+
     def __init__(self, event_class: type[Text] | type[Reasoning], events: list[Event]) -> None:
         self._event_class = event_class
         self._events = events
@@ -89,6 +91,12 @@ class CallWriter:
     to be declared. If that value is an object under an undeclared key, it may be a wrapper around
     the real arguments, and they are held to their end.
     """
+
+    __slots__ = (
+        "_arguments", "_events", "_index", "_is_sending", "_may_be_wrapped", "arguments_read",
+        "arguments_valid", "check_start", "has_name", "is_json", "marked", "schema", "schemas",
+        "started", "was_wrapped",
+    )  # fmt: skip
 
     def __init__(self, index: int, events: list[Event], schemas: Schemas, marked: bool) -> None:
         self.schemas = schemas

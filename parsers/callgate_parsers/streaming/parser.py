@@ -37,6 +37,12 @@ class StreamParser:
     too, and the copying goes on.
     """
 
+    __slots__ = (
+        "_answer_writer", "_call_reader", "_channel_markers", "_cursor", "_envelope", "_events",
+        "_hidden_markers", "_lead_length", "_lost_offsets", "_reader", "_reasoning",
+        "_reasoning_writer", "_tries_calls_in_reasoning", "is_reasoning", "lost_calls",
+    )  # fmt: skip
+
     def __init__(
         self,
         calls: tuple[CallSyntax, ...],

@@ -13,6 +13,7 @@ from callgate_router.accounting.endings import FINISHED, Ending
 from callgate_router.accounting.histogram import HistogramSeries
 from callgate_router.accounting.metrics import FallbackReason, RequestLabels
 from callgate_router.accounting.router_accounting import Accounting
+from callgate_router.accounting.step_meter import StepMeter
 from callgate_router.config.price import Price
 from callgate_router.core.cache_miss import MissReason
 from callgate_router.core.events import FINISH_REASONS, CallOutcome, Finish, Usage
@@ -39,8 +40,8 @@ class RequestAccounting:
     """The record of one request in its tenant's limits, the metrics, the usage and a trace.
 
     It exists from the moment that the request's tenant is known, so that every refusal is recorded.
-    The request's reply calls `open`, `prompt_is_ready`, `started_on` and `step` as it gets that
-    far. Whoever sees the request end calls `close`, and only the first such call counts.
+    The request's reply calls `open`, `prompt_is_ready` and `started_on` as it gets that far.
+    Whoever sees the request end calls `close`, and only the first such call counts.
     """
 
     def __init__(self, caller: Caller, accounting: Accounting) -> None:
@@ -56,7 +57,6 @@ class RequestAccounting:
         self.block_tokens = 0  # Those of that replica's cache.
         self._budget_charge = BudgetCharge(accounting.budgets, caller.tenant)
         self._reservation = QuotaReservation(accounting.quotas, caller.tenant, slot=self.id)
-        self._has_token_limit = bool(caller.tenant.limits.tokens_per_minute)
         self._caller = caller
         self._accounting = accounting
         self._is_open = False
@@ -72,7 +72,6 @@ class RequestAccounting:
         # All times are those of `time.monotonic`.
         self._arrived_at = self._reported_at = time.monotonic()
         self._milestones: dict[str, float] = {}
-        self._last_step_at: dict[int, float] = {}  # By the index of the choice.
 
     @property
     def headers(self) -> dict[str, str]:
@@ -108,7 +107,6 @@ class RequestAccounting:
 
     def move_to(self, model: str) -> None:
         """Count the open request as one for this model, which is about to be tried."""
-        self._last_step_at.clear()
         if model != self.model:
             self.model = model
             self.series.open_requests.dec()
@@ -138,17 +136,13 @@ class RequestAccounting:
             self._replicas.append(replica)
         self.last_replica, self.block_tokens = replica, block_tokens
 
-    def step(self, choice: int, tokens: int) -> None:
-        """Time one engine step of a choice, and charge its tokens. This runs for every token."""
-        step_at = time.monotonic()
-        previous_step_at = self._last_step_at.get(choice)
-        self._last_step_at[choice] = step_at
-        if previous_step_at:
-            self.series.time_between_tokens.observe(step_at - previous_step_at)
-        elif _FIRST_TOKEN not in self._milestones:
-            self._mark_milestone(_FIRST_TOKEN, self.series.time_to_first_token)
-        if self._has_token_limit:
-            self._reservation.charge(tokens)
+    def new_step_meter(self) -> StepMeter:
+        """Return the meter for one choice on the model that is being tried."""
+        return StepMeter(
+            gaps=self.series.time_between_tokens,
+            on_first_step=self._note_first_token,
+            charge=self._reservation.charge if self.tenant.limits.tokens_per_minute else None,
+        )
 
     def choice_finished(self, finish: Finish, calls: list[CallOutcome]) -> None:
         """Of several choices, the record has the first one's reason, and the calls of all."""
@@ -209,6 +203,10 @@ class RequestAccounting:
 
     def _spending(self, usage: Usage) -> Spending:
         return Spending(usage.prompt_tokens + usage.output_tokens, self._price.cost_of(usage))
+
+    def _note_first_token(self) -> None:
+        if _FIRST_TOKEN not in self._milestones:
+            self._mark_milestone(_FIRST_TOKEN, self.series.time_to_first_token)
 
     def _mark_milestone(self, name: str, waits: HistogramSeries) -> None:
         """A batch is meant to wait, so its waits stay out of the metrics that alerts watch."""

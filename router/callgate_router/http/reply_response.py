@@ -6,6 +6,7 @@ import logging
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from callgate_router.apis.serializer import ReplySerializer
 from callgate_router.core.errors import RequestError
 from callgate_router.core.events import ReplyEvent
 from callgate_router.http.direct_connection import is_connection_closed
@@ -25,6 +26,29 @@ _STREAM_HEADERS = (
 )
 
 
+class _EventStream:
+    """Writes a reply's events as they come."""
+
+    __slots__ = ("_is_silent", "_serializer", "_write", "writer")
+
+    def __init__(self, serializer: ReplySerializer, writer: StreamWriter) -> None:
+        self.writer = writer
+        self._write = writer.write
+        self._serializer = serializer
+        self._is_silent = True  # Since the last check.
+
+    def write_events(self, choice: int, events: list[ReplyEvent]) -> None:
+        """This runs for every token."""
+        if data := self._serializer.stream_events(choice, events):
+            self._is_silent = False
+            self._write(data)
+
+    def keep_alive_if_silent(self) -> None:
+        if self._is_silent:
+            self._write(self._serializer.keep_alive())
+        self._is_silent = True
+
+
 class ReplyResponse(Response):
     """A response that generates its reply while it is sent, and cancels it if the client leaves.
 
@@ -36,8 +60,7 @@ class ReplyResponse(Response):
         super().__init__()
         self._response = response
         self._reply = response.reply
-        self._writer: StreamWriter | None = None  # Set only while the reply's events may come.
-        self._silent_since_check = False
+        self._stream: _EventStream | None = None  # Set only while the reply's events may come.
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if self._response.serializer.streaming:
@@ -47,9 +70,10 @@ class ReplyResponse(Response):
         disconnect = asyncio.create_task(_wait_for_disconnect(receive))
         try:
             while not (sending.done() or disconnect.done() or is_connection_closed(scope)):
-                self._send_keep_alive_if_silent()
-                if self._writer and self._writer.is_dropped:
-                    break
+                if self._stream:
+                    self._stream.keep_alive_if_silent()
+                    if self._stream.writer.is_dropped:
+                        break
                 await asyncio.wait(
                     (sending, disconnect),
                     timeout=SILENCE_CHECK_S,
@@ -58,18 +82,13 @@ class ReplyResponse(Response):
             if sending.done():
                 sending.result()  # Raises a refusal, which the application turns into a response.
         finally:
-            if self._writer:
-                self._writer.abort()
+            if self._stream:
+                self._stream.writer.abort()
             disconnect.cancel()
             if sending.cancel():
                 await asyncio.wait([sending])  # It records what the reply has used.
             # Their exceptions' tracebacks have this frame, so they would keep the reply in a cycle.
             del sending, disconnect
-
-    def _send_keep_alive_if_silent(self) -> None:
-        if self._writer and self._silent_since_check:
-            self._writer.write(self._response.stream_serializer.keep_alive())
-        self._silent_since_check = True
 
     async def _send_whole(self, send: Send) -> None:
         body = await self._response.full_body()
@@ -108,19 +127,11 @@ class ReplyResponse(Response):
     async def _write_events(self, writer: StreamWriter) -> bytes:
         """Write the stream until the reply ends or fails, and return its ending, still unsent."""
         reply = self._reply
-        # These are locals for speed: `on_events` runs for every token.
         serializer = self._response.stream_serializer
-        write = writer.write
-
-        def on_events(choice: int, events: list[ReplyEvent]) -> None:
-            if data := serializer.stream_events(choice, events):
-                self._silent_since_check = False
-                write(data)
-
-        write(serializer.stream_start(len(reply.choices), reply.usage))
-        self._writer = writer
+        writer.write(serializer.stream_start(len(reply.choices), reply.usage))
+        self._stream = _EventStream(serializer, writer)
         try:
-            await reply.follow(on_events)
+            await reply.follow(self._stream.write_events)
             return await self._response.stream_end()
         except RequestError as error:
             return serializer.stream_error(error)
@@ -129,7 +140,7 @@ class ReplyResponse(Response):
             failure = RequestError("The server failed while it was replying.", status=500)
             return serializer.stream_error(failure)
         finally:
-            self._writer = None
+            self._stream = None
 
 
 async def _wait_for_disconnect(receive: Receive) -> None:

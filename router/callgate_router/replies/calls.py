@@ -21,7 +21,7 @@ _SHORT_ID_LENGTH = 9  # As Mistral's models demand.
 _MAX_QUICK_CHECKS = 4  # They run on the event loop.
 
 
-@dataclass
+@dataclass(slots=True)
 class Call:
     """A call that the model has begun."""
 
@@ -34,6 +34,11 @@ class Call:
 
 class CallTracker:
     """Follows the calls in one choice's events. `schemas` are by the name of the tool."""
+
+    __slots__ = (
+        "_schemas", "_short_ids", "_single_call", "calls", "limit_is_reached",
+        "unchecked_strict_calls",
+    )  # fmt: skip
 
     def __init__(
         self,

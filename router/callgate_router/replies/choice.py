@@ -59,6 +59,13 @@ class Choice:
     one list of `events`, which saves building a list for every token.
     """
 
+    __slots__ = (
+        "_demands", "_doubts_grammar", "_finish_if_calls_fail", "_has_unfit_call", "_is_plain",
+        "_log", "_stops", "_tokens_at_last_event", "cached_tokens", "calls", "detokenizer",
+        "finish", "generation", "needs_check", "options", "output_tokens", "parser",
+        "reasoning_tokens",
+    )  # fmt: skip
+
     def __init__(
         self,
         generation: Generation,
@@ -203,7 +210,7 @@ class Choice:
             if len(parsed) == 1 and type(parsed[0]) is Text:  # For speed.
                 self._tokens_at_last_event = self.output_tokens
                 events += parsed
-            else:
+            elif parsed:
                 self._pass_on(parsed, events)
             if stops and stops.found and not self.finish:
                 self._end(Finish("stop_string", stops.found), events)

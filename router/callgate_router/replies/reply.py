@@ -9,10 +9,11 @@ from callgate_router.accounting.request_accounting import RequestAccounting
 from callgate_router.core.errors import RequestError, too_large
 from callgate_router.core.events import ReplyEvent, Usage
 from callgate_router.core.request import Request
-from callgate_router.replies.attempt import Attempt, Listener
+from callgate_router.replies.attempt import Attempt
 from callgate_router.replies.candidates import Candidates
 from callgate_router.replies.capturing import capture_of
 from callgate_router.replies.choice import Choice
+from callgate_router.replies.choice_run import Listener
 from callgate_router.replies.event_log import EventLog
 from callgate_router.replies.preparation import Preparation
 

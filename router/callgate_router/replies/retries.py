@@ -4,7 +4,6 @@ import asyncio
 import os
 import time
 from collections.abc import Callable
-from functools import partial
 
 from msgspec.structs import replace
 
@@ -42,9 +41,14 @@ _MAX_SUSPICIOUS_LOSSES = 1
 class RetriedGeneration:
     """One choice's generation, on as many replicas as it takes."""
 
+    __slots__ = (
+        "_choice", "_emit", "_has_started", "_is_admitted", "_is_finished", "_is_resumed", "tokens",
+    )  # fmt: skip
+
     def __init__(self, choice: Choice) -> None:
         self.tokens = pack_ids([])  # All that have arrived, whether or not the choice read them.
         self._choice = choice
+        self._emit: Emit = _ignore
         self._is_finished = False
         self._is_resumed = False
         # How far the present try has come.
@@ -111,13 +115,16 @@ class RetriedGeneration:
             generation = self._remainder()
 
     async def _try(self, engine: Engine, generation: Generation, emit: Emit) -> None:
-        receive = partial(self._receive, emit)
-        if budget := self._choice.options.budget:
-            await budget.generate(engine, generation, receive)
-        else:
-            await engine.generate(generation, receive)
+        self._emit = emit
+        try:
+            if budget := self._choice.options.budget:
+                await budget.generate(engine, generation, self._receive)
+            else:
+                await engine.generate(generation, self._receive)
+        finally:
+            self._emit = _ignore  # It refers back to this object.
 
-    def _receive(self, emit: Emit, update: Update) -> None:
+    def _receive(self, update: Update) -> None:
         if type(update) is Tokens:
             self.tokens.extend(update.ids)
         elif type(update) is Finished:
@@ -132,7 +139,7 @@ class RetriedGeneration:
             self._has_started = True
         elif self._is_resumed:
             return  # It is a `CacheHit`, and the first try's count stands.
-        emit(update)
+        self._emit(update)
 
     def _remainder(self) -> Generation:
         """The generation that goes on from the tokens that have arrived."""
@@ -156,6 +163,10 @@ class RetriedGeneration:
             sampling=sampling,
             resumed=count,
         )
+
+
+def _ignore(update: Update) -> None:
+    pass
 
 
 def _kills_engines() -> RequestError:

@@ -31,6 +31,11 @@ _NO_CALL = -1
 class ChatSerializer(EnvelopeSerializer):
     """The `ReplySerializer` of Chat Completions."""
 
+    __slots__ = (
+        "_frames", "_has_old_functions", "_last_call", "_last_choice", "_last_frame",
+        "_names_one_tool",
+    )  # fmt: skip
+
     id_prefix = "chatcmpl"
     body_object = "chat.completion"
     chunk_object = "chat.completion.chunk"
@@ -40,8 +45,8 @@ class ChatSerializer(EnvelopeSerializer):
         self._names_one_tool = body.names_one_tool
         self._has_old_functions = bool(body.functions)
         # A frame is the bytes of a chunk before and after its text.
-        self._frames: dict[tuple[int, int], list[bytes]] = {}  # By the choice and the call.
-        self._last_frame: list[bytes] = []
+        self._frames: dict[tuple[int, int], tuple[bytes, ...]] = {}  # By the choice and the call.
+        self._last_frame: tuple[bytes, ...] = ()
         self._last_choice = self._last_call = _NO_CALL
 
     def full_body(self, choices: list[list[ReplyEvent]], usage: Usage) -> bytes:
@@ -89,12 +94,12 @@ class ChatSerializer(EnvelopeSerializer):
         self._last_choice, self._last_call = choice, call
         self._last_frame = self._frames[choice, call]
 
-    def _make_frame(self, choice: int, event: Text | CallArguments) -> list[bytes]:
+    def _make_frame(self, choice: int, event: Text | CallArguments) -> tuple[bytes, ...]:
         """Write a chunk whose text is a random placeholder, and split it at the placeholder."""
         placeholder = os.urandom(8).hex()
         delta = self._delta(replace(event, text=placeholder))
         assert delta
-        return self._encode_chunk(_chunk_choice(choice, delta)).split(encode(placeholder))
+        return tuple(self._encode_chunk(_chunk_choice(choice, delta)).split(encode(placeholder)))
 
     def _token_fields(self, events: list[ReplyEvent]) -> Json:
         fields: Json = {"logprobs": chat_logprobs(output_scores(events), self._spells_ids)}

@@ -25,6 +25,11 @@ class EnvelopeSerializer:
     `stream_events`.
     """
 
+    __slots__ = (
+        "_chunk_prefix", "_chunk_suffix", "_envelope", "_include_usage", "_spells_ids",
+        "_with_token_ids", "id", "streaming",
+    )  # fmt: skip
+
     id_prefix: ClassVar[str]
     body_object: ClassVar[str]  # The `object` field of a reply that is not streamed.
     chunk_object: ClassVar[str]  # The `object` field of a stream's chunks.
