@@ -251,6 +251,7 @@ spec:
                 - {"name":"RAY_SERVE_FREEZE_GC_ON_STARTUP","value":"1"}
                 - {"name":"RAY_SERVE_HANDLE_AUTOSCALING_METRIC_PUSH_INTERVAL_S","value":"2"}
                 - {"name":"RAY_SERVE_LOG_TO_STDERR","value":"0"}
+                - {"name":"RAY_SERVE_METRICS_EXPORT_INTERVAL_MS","value":"5000"}
                 - {"name":"RAY_SERVE_REPLICA_AUTOSCALING_METRIC_PUSH_INTERVAL_S","value":"2"}
                 - {"name":"RAY_SERVE_REQUEST_PATH_LOG_BUFFER_SIZE","value":"1000"}
                 - {"name":"RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP","value":"0"}
@@ -325,6 +326,7 @@ spec:
                   - {"name":"RAY_SERVE_FREEZE_GC_ON_STARTUP","value":"1"}
                   - {"name":"RAY_SERVE_HANDLE_AUTOSCALING_METRIC_PUSH_INTERVAL_S","value":"2"}
                   - {"name":"RAY_SERVE_LOG_TO_STDERR","value":"0"}
+                  - {"name":"RAY_SERVE_METRICS_EXPORT_INTERVAL_MS","value":"5000"}
                   - {"name":"RAY_SERVE_REPLICA_AUTOSCALING_METRIC_PUSH_INTERVAL_S","value":"2"}
                   - {"name":"RAY_SERVE_REQUEST_PATH_LOG_BUFFER_SIZE","value":"1000"}
                   - {"name":"RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP","value":"0"}
@@ -402,6 +404,7 @@ spec:
                   - {"name":"RAY_SERVE_FREEZE_GC_ON_STARTUP","value":"1"}
                   - {"name":"RAY_SERVE_HANDLE_AUTOSCALING_METRIC_PUSH_INTERVAL_S","value":"2"}
                   - {"name":"RAY_SERVE_LOG_TO_STDERR","value":"0"}
+                  - {"name":"RAY_SERVE_METRICS_EXPORT_INTERVAL_MS","value":"5000"}
                   - {"name":"RAY_SERVE_REPLICA_AUTOSCALING_METRIC_PUSH_INTERVAL_S","value":"2"}
                   - {"name":"RAY_SERVE_REQUEST_PATH_LOG_BUFFER_SIZE","value":"1000"}
                   - {"name":"RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP","value":"0"}

@@ -5,10 +5,13 @@ import socket
 from importlib import import_module
 from importlib.metadata import version
 from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
-from callgate_deployments.engines.interface import LocalEngine
 from callgate_router.config.schema import ModelConfig
 from callgate_router.core.errors import ConfigError
+
+if TYPE_CHECKING:  # It imports the hub's library, for which `callgate serve` would wait.
+    from callgate_deployments.engines.interface import LocalEngine
 
 # The environment for a vLLM whose workers are all on this machine.
 LOCAL_VLLM = {
@@ -46,7 +49,7 @@ def vllm_runs_on_cpu() -> bool:
     return bool(find_spec("vllm")) and "cpu" in version("vllm")
 
 
-def engine_class(config: ModelConfig) -> type[LocalEngine]:
+def engine_class(config: ModelConfig) -> type["LocalEngine"]:
     """Import the class of the engine that `choose_engine` has chosen."""
     name = config.engine
     assert name, "`choose_engine` comes first"

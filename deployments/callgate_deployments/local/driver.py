@@ -1,18 +1,19 @@
 """The driver of a private cluster, which runs as the supervisor's child.
 
-It checks the configuration, starts Ray and Serve, and then applies the edits that the supervisor
+It checks the models while it starts Ray and Serve, and then applies the edits that the supervisor
 sends.
 """
 
 import asyncio
 import logging
-import math
 import os
 import pickle
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -23,15 +24,23 @@ from callgate_deployments.engines.arguments import UnknownArgument
 from callgate_deployments.local.applications import Applications
 from callgate_deployments.local.console import open_console_pipes
 from callgate_deployments.local.deployer import Deployer
-from callgate_deployments.local.preflight import check_settings, prepare_database, with_engines
+from callgate_deployments.local.preflight import (
+    check_settings,
+    own_variables,
+    prepare_database,
+    with_engines,
+)
 from callgate_deployments.local.processes import adopt_orphans, end_descendants
 from callgate_deployments.local.run_folder import deployed_marker, keep_logs_and_remove, ray_logs
 from callgate_deployments.local.start_up import ready_message, wait_until_healthy
 from callgate_deployments.local.stopping import drain, supervisor_is_gone, wait_for_stop_request
-from callgate_deployments.local.supervisor import Launch
+from callgate_deployments.local.supervisor import REFUSED, Launch
 from callgate_deployments.local.worker_setup import adjust_serve
 from callgate_deployments.serve.names import ROUTERS_APPLICATION
-from callgate_deployments.serve.ray_internals import init_in_folder
+from callgate_deployments.serve.ray_internals import (
+    import_rays_optional_packages,
+    start_private_ray,
+)
 from callgate_router.accounting.logs import log_as_json
 from callgate_router.config.router import Listen
 from callgate_router.config.schema import Config
@@ -49,22 +58,16 @@ def main(folder: Path, edits: Connection) -> int:
     console = _console_log()
     adopt_orphans()
     _in_background(partial(_stop_with_supervisor, folder, launch))
-    try:
+    with _exit_if_refused(launch):
         check_settings(config)
-        prepare_database(config)
         log_as_json(config.json_log)
-        deployer = Deployer(config, console)
-    except ConfigError as error:
-        message = str(error)
-        if launch.flags and isinstance(error, UnknownArgument):
-            message = error.in_flags(launch.flags)
-        print(f"callgate: {message}", file=sys.stderr)
-        return 2
-
-    print(f"Starting Ray, with its logs in {ray_logs(folder)}")
+    import_rays_optional_packages()
+    preparing = ThreadPoolExecutor(1).submit(_prepare, launch, console)
     open_console_pipes(folder)
     _start_ray(with_engines(config), folder)
     applications = _start_serve(launch)
+    deployer = preparing.result()
+    print(f"Starting Ray, with its logs in {ray_logs(folder)}")
     deployer.step(applications)
     deployed_marker(folder).touch()
     _in_background(lambda: asyncio.run(keep_running("shows edits", deployer.tenants.watch_file)))
@@ -76,6 +79,25 @@ def main(folder: Path, edits: Connection) -> int:
     _in_background(partial(_repeat, step, console))
     while True:
         os.wait()  # Collect the adopted orphans as they end.
+
+
+def _prepare(launch: Launch, console: logging.Logger) -> Deployer:
+    with _exit_if_refused(launch):
+        prepare_database(launch.config)
+        return Deployer(launch.config, console)
+
+
+@contextmanager
+def _exit_if_refused(launch: Launch) -> Iterator[None]:
+    """End the process at once, from any thread, with no wait for a Ray that is still starting."""
+    try:
+        yield
+    except ConfigError as error:
+        message = str(error)
+        if launch.flags and isinstance(error, UnknownArgument):
+            message = error.in_flags(launch.flags)
+        print(f"callgate: {message}", file=sys.stderr)
+        os._exit(REFUSED)
 
 
 def _step(deployer: Deployer, applications: Applications, edits: Connection) -> None:
@@ -119,21 +141,18 @@ def _stop_with_supervisor(folder: Path, launch: Launch) -> None:
 
 def _start_ray(config: Config, folder: Path) -> None:
     adjust_serve()  # If it does not fit this Ray, it fails here, and not unseen in a worker.
-    # Ray starts as many processes at once as it has CPUs, and keeps as many idle ones.
-    replicas = config.router.replicas.min + sum(model.min_replicas for model in config.models)
     logging.getLogger("ray.serve").setLevel(logging.WARNING)
-    init_in_folder(
-        str(folder),
-        address="local",
-        num_cpus=min(math.ceil(replicas / 2), os.cpu_count() or 1),
-        object_store_memory=_OBJECT_STORE_BYTES,
-        include_dashboard=False,
-        logging_level=logging.WARNING,
-        runtime_env={
-            "env_vars": {"OMP_NUM_THREADS": _threads_per_worker(config)},
-            "worker_process_setup_hook": f"{adjust_serve.__module__}.{adjust_serve.__name__}",
-        },
-    )
+    os.environ["OMP_NUM_THREADS"] = _threads_per_worker(config)
+    # Ray starts a worker ahead for each CPU that it is given. One more is for Serve's controller.
+    workers = 1 + config.router.replicas.min + sum(model.min_replicas for model in config.models)
+    with own_variables:
+        start_private_ray(
+            str(folder),
+            worker_hook=f"{adjust_serve.__module__}.{adjust_serve.__name__}",
+            num_cpus=min(workers, 1 + (os.cpu_count() or 1)),
+            object_store_memory=_OBJECT_STORE_BYTES,
+            logging_level=logging.WARNING,
+        )
 
 
 def _threads_per_worker(config: Config) -> str:

@@ -83,6 +83,7 @@ def _defaults() -> dict[str, str]:
         "TRITON_HOME": str(home),
         "FLASHINFER_WORKSPACE_BASE": str(home),
         "RAY_SERVE_HAPROXY_MAXCONN": str(_max_connections()),
+        "RAY_worker_maximum_startup_concurrency": str(1 + (os.cpu_count() or 1)),
         "RAY_DEDUP_LOGS": "0",  # Ray would take usage records for repeats of one line.
         "PYTHONWARNINGS": "ignore::DeprecationWarning",
         "TRANSFORMERS_NO_ADVISORY_WARNINGS": "1",

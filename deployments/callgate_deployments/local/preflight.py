@@ -23,6 +23,7 @@ from callgate_router.storage.database import Database, DatabaseUnavailable
 from callgate_router.tenants.directory import TenantDirectory
 
 _environment = threading.Lock()  # A model's variables are set for the whole process.
+own_variables = threading.Lock()  # While it is held, none are set. Ray's processes would get them.
 
 
 def check_settings(config: Config) -> None:
@@ -78,7 +79,7 @@ def load_model(config: ModelConfig) -> Model:
     if config.engine == "vllm":
         from callgate_deployments.engines.vllm_arguments import check_checkpoint
 
-        with _environment, env_vars_of(config):
+        with own_variables, _environment, env_vars_of(config):
             check_checkpoint(model.checkpoint)
     if model.chat:
         print(summary(model.chat.resolved_format))

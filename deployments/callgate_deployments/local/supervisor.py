@@ -7,6 +7,7 @@ And a driver in a session of its own is not hit by the terminal's Ctrl-C.
 
 import os
 import pickle
+import shutil
 import signal
 import subprocess
 import sys
@@ -30,6 +31,7 @@ from callgate_deployments.local.run_folder import (
 from callgate_router.config.database import default_state_dir, sqlite_url
 from callgate_router.config.schema import Config
 
+REFUSED = 2  # The exit status for a configuration that cannot be served.
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _ENDING_S = 20  # How long the driver may take to end the open requests.
 # Serve would load a model that does not fit three times before it told the user. It still replaces
@@ -98,7 +100,9 @@ def _run_driver(launch: Launch) -> int:
         _on_stop_signals(signal.SIG_IGN)
         driver.kill()  # First, or it would report the end of every other process as a failure.
         end_descendants()
-    if logs := keep_logs_and_remove(folder, config.state_folder):
+    if status == REFUSED:  # Ray has run nothing, so its logs are of no use.
+        shutil.rmtree(folder, ignore_errors=True)
+    elif logs := keep_logs_and_remove(folder, config.state_folder):
         with suppress(OSError):  # After a hang-up there is no terminal.
             print(f"The cluster's logs are in {logs}", file=sys.stderr)
     return status

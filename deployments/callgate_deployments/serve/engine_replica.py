@@ -32,6 +32,7 @@ from callgate_deployments.serve.garbage import collect_rarely
 from callgate_router.accounting.logs import log_as_json
 from callgate_router.config.schema import ClusterConfig, ModelConfig
 from callgate_router.models.checkpoint import Checkpoint
+from callgate_router.models.tokenizers.without_torch import hide_torch_from_transformers
 from callgate_router.service.status import ReplicaLoad
 
 logger = logging.getLogger(__name__)
@@ -140,6 +141,8 @@ class EngineReplica:
 
 
 def _load_engine(config: ModelConfig, is_prefiller: bool) -> LocalEngine:
+    if config.engine == "replay":
+        hide_torch_from_transformers()
     try:
         with relayed_output():
             chosen_class = engine_class(config)

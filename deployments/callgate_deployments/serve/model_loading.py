@@ -17,7 +17,7 @@ async def load_new(config: ModelConfig) -> Model:
     """Load a model as the catalog has it, and tell the cluster if that worked."""
 
     def load() -> Model:
-        model = load_beside_others(version_records.with_shared_commits(config))
+        model = _load(version_records.with_shared_commits(config))
         version_records.record_loaded(config.version, model.config)
         return model
 
@@ -30,12 +30,18 @@ async def load_recorded(name: str, version: str) -> tuple[str, Model] | None:
     if not record:
         return None
     recorded_version, config = record
-    return recorded_version, await _in_thread(load_beside_others, config)
+    return recorded_version, await _in_thread(_load, config)
 
 
 def forget(name: str) -> None:
     """Tell the cluster that the model has left the catalog. This does not wait."""
     _threads.submit(version_records.record_removed, name)
+
+
+def _load(config: ModelConfig) -> Model:
+    model = load_beside_others(config)
+    model.tokenizer.warm_up()
+    return model
 
 
 async def _in_thread(work: Callable[..., T], *arguments: Any) -> T:

@@ -8,6 +8,7 @@ Ray takes a second to import, so each function imports what it needs itself.
 
 import asyncio
 import logging
+import os
 import sys
 from collections.abc import Callable, Mapping
 from functools import partial, partialmethod
@@ -16,12 +17,29 @@ from typing import Any, NamedTuple
 
 from callgate_deployments.serve.names import DeploymentAddress
 
+UNUSED_RAY_PROCESSES = ("start_monitor", "start_api_server")  # The methods that start them.
 
-def init_in_folder(folder: str, **options: Any) -> None:
-    """Start a Ray that keeps its sockets and logs in this folder."""
+
+def import_rays_optional_packages() -> None:
+    """Import now what starting Ray would. Two threads cannot safely import one package at once."""
+    import ray.dashboard.optional_deps  # noqa: F401
+
+
+def start_private_ray(folder: str, worker_hook: str, **options: Any) -> None:
+    """Start a Ray that keeps its sockets and logs in this folder, and has nothing that is not used.
+
+    Each worker first calls the function that `worker_hook` names. Ray's own way to ask for that is
+    a runtime environment, with which it would not use the workers that it has started ahead.
+    """
     import ray
+    from ray._private.node import Node
+    from ray._private.ray_constants import WORKER_PROCESS_SETUP_HOOK_ENV_VAR
 
-    ray.init(_temp_dir=folder, **options)
+    os.environ[WORKER_PROCESS_SETUP_HOOK_ENV_VAR] = worker_hook
+    # The autoscaler's monitor, and the dashboard's server, which runs even with no dashboard.
+    for method in UNUSED_RAY_PROCESSES:
+        setattr(Node, method, lambda *_, **__: None)
+    ray.init(address="local", include_dashboard=False, _temp_dir=folder, **options)
 
 
 def visible_gpu_count() -> int:

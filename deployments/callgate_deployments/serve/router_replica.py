@@ -21,6 +21,7 @@ from callgate_router.accounting.logs import log_as_json, log_to_console
 from callgate_router.config.schema import ClusterConfig
 from callgate_router.http.app import create_app
 from callgate_router.http.server import HttpServer
+from callgate_router.models.tokenizers.without_torch import hide_torch_from_transformers
 from callgate_router.service.router import Router
 
 _ENDING_MARGIN_S = 5  # Streams are ended this long before Serve would kill their router.
@@ -92,6 +93,7 @@ async def _start_router(config: ClusterConfig, has_engines: bool) -> tuple[Route
         log_as_json(config.json_log)
     else:
         log_to_console()
+    hide_torch_from_transformers()
     host = get_node_ip_address()
     application = serve.get_replica_context().app_name
     follower = CatalogFollower(application, has_engines, RouterSocket(host))

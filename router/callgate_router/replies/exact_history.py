@@ -48,6 +48,8 @@ class ExactHistory:
         self.outcome = self._before_reply = None  # Another model may have been tried before.
         if not (isinstance(prompt, Conversation) and _is_wanted(version, prompt)):
             return None
+        if prompt.exact_history:  # The model's own setting has been checked as it was loaded.
+            await self._in_thread(partial(_check_it_is_possible, version))
         turns = prompt.turns
         if prompt.continue_final_message:
             *turns, self._begun_reply = turns
@@ -107,10 +109,13 @@ class ExactHistory:
 def _is_wanted(version: ModelVersion, conversation: Conversation) -> bool:
     if conversation.exact_history is None:
         return version.model.config.exact_history
-    if conversation.exact_history and (problem := version.model.require_chat().joiner.problem):
+    return conversation.exact_history
+
+
+def _check_it_is_possible(version: ModelVersion) -> None:
+    if problem := version.model.require_chat().joiner.problem:
         message = f"This model's chat template does not allow `exact_history`: {problem}."
         raise RequestError(message, "exact_history", code="unsupported_parameter")
-    return conversation.exact_history
 
 
 def _as_turn(events: list[ReplyEvent], begun: Turn, shows_call_ids: bool) -> Turn:

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 import ray
 from ray import serve
+from ray._private.node import Node
 from ray.experimental import internal_kv
 from ray.scripts.scripts import cli
 from ray.serve import context
@@ -144,3 +145,14 @@ def test_serves_scheduler_chooses_the_replicas_to_stop_in_one_method():
     parameters = [*inspect.signature(DeploymentScheduler._get_replicas_to_stop).parameters]
     assert parameters[:3] == ["self", "deployment_id", "max_num_to_stop"]
     assert "self._get_replicas_to_stop(" in inspect.getsource(DeploymentScheduler.schedule)
+
+
+def test_the_processes_that_are_left_out_are_still_started_by_these_methods():
+    source = inspect.getsource(Node.start_head_processes)
+    assert all(f"self.{method}(" in source for method in ray_internals.UNUSED_RAY_PROCESSES)
+    ray_internals.import_rays_optional_packages()
+
+
+def test_a_worker_still_takes_its_hook_from_the_environment():
+    source = "".join((RAY / "_private/workers/default_worker.py").read_text().split())
+    assert "os.getenv(ray_constants.WORKER_PROCESS_SETUP_HOOK_ENV_VAR)" in source

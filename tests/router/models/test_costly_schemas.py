@@ -67,7 +67,7 @@ def test_a_strict_call_that_cannot_be_checked_in_time_may_not_run(server, monkey
     async def out_of_time(tenant, jobs, cpu_s):
         return []
 
-    tools = [strict(tool("get_weather", city={"type": "string"}))]
+    tools = [strict(tool("get_weather", city={"type": "string", "pattern": "^P"}))]
     assert server.choice(user("#call"), tools=tools)["finish_reason"] == "tool_calls"
     monkeypatch.setattr(calls, "run_in_sandbox", out_of_time)
     assert server.choice(user("#call"), tools=tools)["finish_reason"] == "stop"

@@ -1,6 +1,7 @@
 """Making the next prompt from the very tokens of the last prompt and its reply."""
 
 from collections.abc import Collection
+from functools import cached_property
 
 from msgspec import Struct
 
@@ -38,8 +39,13 @@ class Joiner:
         self._tokenizer = tokenizer
         call_stop = tokenizer.control_tokens.get(resolved.format.envelope.call_stop)
         self._end_tokens = {*end_tokens, call_stop}
-        self.problem = find_join_problem(resolved.analysis, self._finder, encode)
-        self._usual_stop = None if self.problem else self._find_usual_stop(encode)
+        self._analysis = resolved.analysis
+        self._encode_probe = encode
+
+    @cached_property
+    def problem(self) -> str | None:
+        """Finding it takes a tenth of a second, so that waits until it is first wanted."""
+        return find_join_problem(self._analysis, self._finder, self._encode_probe)
 
     def extend(
         self, history: History, conversation: Conversation, index: int, encode: Encode
@@ -74,10 +80,11 @@ class Joiner:
                 break
         return 0
 
-    def _find_usual_stop(self, encode: Encode) -> int | None:
+    @cached_property
+    def _usual_stop(self) -> int | None:
         """The control token with which the template ends a past answer, if it has one."""
         turns = [Turn("user", QUESTION), Turn("assistant", ANSWER), Turn("user", QUESTION)]
-        join = self._finder.find(Conversation(turns), 1, encode)
+        join = self._finder.find(Conversation(turns), 1, self._encode_probe)
         if not (join and join.closes_turn):
             return None
         first = next(id for id in join.ids if self._tokenizer.pieces[id].strip())

@@ -21,6 +21,9 @@ class Tokenizer(Protocol):
     def pieces(self) -> Pieces:
         """The bytes that each token adds in the middle of a text."""
 
+    def warm_up(self) -> None:
+        """Load now what the first long prompt would otherwise wait for."""
+
     def encode(self, text: str, add_special_tokens: bool = False) -> list[int]:
         """Encode text as the model's own tokenizer encodes the prompt of a plain completion."""
 

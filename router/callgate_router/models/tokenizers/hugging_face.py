@@ -26,6 +26,8 @@ _PROBE_TEXTS = (
     "東京の天気 🌧️ café cafe\u0301 ﬁ Ａ Привет مرحبا \u00a0\u2028\x00\x7f",
 )
 _MAX_PROBED_ADDED_TOKENS = 256
+# Loading it takes a second, which a process that only runs probes or an engine can save.
+_CHARACTERS_WORTH_LOADING = 2**13
 
 # A token with a word, and with brackets or between bars: <think>, [INST], ｜DSML｜.
 _BRACKETED = re.compile(r"(?=.*\w)(?=.*[<\[].*[>\]]|[|｜].*[|｜]$)")
@@ -62,7 +64,6 @@ class HuggingFaceTokenizer:
         if self._backend:
             self._backend.no_truncation()
             self._backend.no_padding()
-        self.fast = self._load_fast_if_equivalent()
 
     @property
     def overrides_apply_chat_template(self) -> bool:
@@ -72,6 +73,9 @@ class HuggingFaceTokenizer:
     @cached_property
     def segment_encoder(self) -> SegmentEncoder:
         return SegmentEncoder(self.reference, self.control_tokens)
+
+    def warm_up(self) -> None:
+        _ = self.fast
 
     def encode(self, text: str, add_special_tokens: bool = False) -> list[int]:
         return self.encode_batch([text], add_special_tokens)[0]
@@ -84,7 +88,8 @@ class HuggingFaceTokenizer:
 
         Even one text goes through a library's batch call, since only that releases the GIL.
         """
-        if self.fast:
+        is_worth_loading = "fast" in vars(self) or sum(map(len, texts)) > _CHARACTERS_WORTH_LOADING
+        if is_worth_loading and self.fast:
             batch = self.fast.encode_batch(texts, add_special_tokens=add_special_tokens)
         elif self._backend:
             batch = self._backend.encode_batch_fast(texts, add_special_tokens=add_special_tokens)
@@ -102,7 +107,8 @@ class HuggingFaceTokenizer:
         ids = self.reference.encode(text, add_special_tokens=add_special_tokens, verbose=False)
         return list(ids)
 
-    def _load_fast_if_equivalent(self) -> fastokens.Tokenizer | None:
+    @cached_property
+    def fast(self) -> fastokens.Tokenizer | None:
         try:
             fast = fastokens.Tokenizer.from_json_str(self.reference.backend_tokenizer.to_str())
         except (AttributeError, ValueError) as error:

@@ -33,6 +33,9 @@ class MistralTokenizer:
         self.control_tokens = {text: id for id, text in self.special_tokens.items()}
         self.pieces = Pieces(self.special_tokens, self.size, self._piece)
 
+    def warm_up(self) -> None:
+        """All is loaded already."""
+
     def encode(self, text: str, add_special_tokens: bool = False) -> list[int]:
         return list(self.reference.encode(text, bos=add_special_tokens, eos=False))
 
