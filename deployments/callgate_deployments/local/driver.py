@@ -37,10 +37,7 @@ from callgate_deployments.local.stopping import drain, supervisor_is_gone, wait_
 from callgate_deployments.local.supervisor import REFUSED, Launch
 from callgate_deployments.local.worker_setup import adjust_serve
 from callgate_deployments.serve.names import ROUTERS_APPLICATION
-from callgate_deployments.serve.ray_internals import (
-    import_rays_optional_packages,
-    start_private_ray,
-)
+from callgate_deployments.serve.ray_internals import start_private_ray
 from callgate_router.accounting.logs import log_as_json
 from callgate_router.config.router import Listen
 from callgate_router.config.schema import Config
@@ -61,7 +58,6 @@ def main(folder: Path, edits: Connection) -> int:
     with _exit_if_refused(launch):
         check_settings(config)
         log_as_json(config.json_log)
-    import_rays_optional_packages()
     preparing = ThreadPoolExecutor(1).submit(_prepare, launch, console)
     open_console_pipes(folder)
     _start_ray(with_engines(config), folder)

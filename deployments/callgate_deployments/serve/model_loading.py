@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 from callgate_deployments.serve import version_records
@@ -11,6 +12,7 @@ from callgate_router.models.model import Model, load_beside_others
 
 T = TypeVar("T")
 _threads = ThreadPoolExecutor(16, "load")  # A slow download holds one of them.
+_load = partial(load_beside_others, warms_up=True)
 
 
 async def load_new(config: ModelConfig) -> Model:
@@ -36,12 +38,6 @@ async def load_recorded(name: str, version: str) -> tuple[str, Model] | None:
 def forget(name: str) -> None:
     """Tell the cluster that the model has left the catalog. This does not wait."""
     _threads.submit(version_records.record_removed, name)
-
-
-def _load(config: ModelConfig) -> Model:
-    model = load_beside_others(config)
-    model.tokenizer.warm_up()
-    return model
 
 
 async def _in_thread(work: Callable[..., T], *arguments: Any) -> T:

@@ -20,11 +20,6 @@ from callgate_deployments.serve.names import DeploymentAddress
 UNUSED_RAY_PROCESSES = ("start_monitor", "start_api_server")  # The methods that start them.
 
 
-def import_rays_optional_packages() -> None:
-    """Import now what starting Ray would. Two threads cannot safely import one package at once."""
-    import ray.dashboard.optional_deps  # noqa: F401
-
-
 def start_private_ray(folder: str, worker_hook: str, **options: Any) -> None:
     """Start a Ray that keeps its sockets and logs in this folder, and has nothing that is not used.
 
@@ -32,6 +27,7 @@ def start_private_ray(folder: str, worker_hook: str, **options: Any) -> None:
     a runtime environment, with which it would not use the workers that it has started ahead.
     """
     import ray
+    from ray._private import utils
     from ray._private.node import Node
     from ray._private.ray_constants import WORKER_PROCESS_SETUP_HOOK_ENV_VAR
 
@@ -39,6 +35,8 @@ def start_private_ray(folder: str, worker_hook: str, **options: Any) -> None:
     # The autoscaler's monitor, and the dashboard's server, which runs even with no dashboard.
     for method in UNUSED_RAY_PROCESSES:
         setattr(Node, method, lambda *_, **__: None)
+    # The node's agent then runs as in a minimal install, and collects none of Ray's own metrics.
+    utils.get_dashboard_dependency_error = lambda: ImportError("Callgate does not use them.")
     ray.init(address="local", include_dashboard=False, _temp_dir=folder, **options)
 
 

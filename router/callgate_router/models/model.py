@@ -125,14 +125,16 @@ class Model:
         return frozenset(id for id, token in special.items() if not format.uses(token))
 
 
-def load_beside_others(config: ModelConfig) -> Model:
+def load_beside_others(config: ModelConfig, warms_up: bool = False) -> Model:
     """Load a model that is about to be served, in any thread.
 
     Models download side by side. The rest is done for one at a time, since it imports libraries
-    and plugins in ways that are not safe in two threads.
+    and plugins in ways that are not safe in two threads. `warms_up` is for a router.
     """
-    Checkpoint(config)
+    checkpoint = Checkpoint(config)
     with _loading:
+        if warms_up:
+            threading.Thread(target=checkpoint.tokenizer.warm_up, daemon=True).start()
         model = Model(config)
     for name, adapter in model.adapters.items():
         if adapter.problem:

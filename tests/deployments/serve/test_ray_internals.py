@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 import ray
 from ray import serve
+from ray._private import services
 from ray._private.node import Node
 from ray.experimental import internal_kv
 from ray.scripts.scripts import cli
@@ -150,7 +151,7 @@ def test_serves_scheduler_chooses_the_replicas_to_stop_in_one_method():
 def test_the_processes_that_are_left_out_are_still_started_by_these_methods():
     source = inspect.getsource(Node.start_head_processes)
     assert all(f"self.{method}(" in source for method in ray_internals.UNUSED_RAY_PROCESSES)
-    ray_internals.import_rays_optional_packages()
+    assert "utils.get_dashboard_dependency_error()" in inspect.getsource(services.start_raylet)
 
 
 def test_a_worker_still_takes_its_hook_from_the_environment():
