@@ -1,8 +1,9 @@
 """This benchmark checks that no reply changes while a cluster of several nodes is disturbed.
 
-Clients stream tool calls while engines and a node are killed, replicas are replaced and Valkey
-restarts. Every reply must have the same bytes as on the undisturbed cluster, apart from its random
-ids, its time and keep-alive comments.
+Clients stream tool calls while engines and a node are killed, replicas are replaced, and Valkey and
+PostgreSQL restart. They use images, long conversations, an adapter and a route, and a batch runs
+meanwhile. Every reply must have the same bytes as on the undisturbed cluster, apart from its random
+ids, its time and keep-alive comments. The database must have counted each exactly once.
 """
 
 import asyncio
@@ -17,15 +18,17 @@ from typing import NamedTuple
 import aiohttp
 import psutil
 
+from benchmarks import mixture
 from benchmarks.frontend.load import TOOLS
 from benchmarks.text import prose
-from tests.support.models import GRANITE
+from tests.support import batches
+from tests.support.databases import postgresql, usage
 from tests.support.nodes import kill, nodes
-from tests.support.samples import hermes, user, write_script
+from tests.support.samples import hermes, user
 from tests.support.servers import wait_for
 from tests.support.tenants import access, records, valkey
 
-DISTINCT_REPLIES = 12
+DISTINCT_REPLIES = 18  # Two values of `tool_choice`, by three names, by three kinds of prompt.
 CLIENTS = 100
 CLIENTS_STARTED_PER_S = 25
 ENGINE_DEPLOYMENT = "engine-m"
@@ -52,8 +55,17 @@ def replay_script():
 
 async def stream_reply(session, url, number):
     """Return the bytes of the reply to the request with this number, less those that vary."""
+    variant = number % DISTINCT_REPLIES
+    cue = f"#{variant:02}"
+    question = " ".join([*f"{number:05}", cue])  # A token for each digit, whatever the number.
+    prompts = (
+        partial(user, question),
+        partial(mixture.with_image, question, number),
+        partial(mixture.agents_turn, cue, conversation=variant),
+    )
     body = {
-        "messages": user(f"{number:05} #{number % DISTINCT_REPLIES:02}"),
+        "model": mixture.NAMES[variant % 3],
+        "messages": prompts[variant // 6](),
         "tools": TOOLS,
         "stream": True,
         "stream_options": {"include_usage": True},
@@ -98,10 +110,11 @@ def kill_an_engine(cluster, out_of):
     wait_for(lambda: engine.pid not in cluster.replicas(ENGINE_DEPLOYMENT))
 
 
-def disturb_cluster(*, cluster, gpu_nodes, store, config, short):
+def disturb_cluster(*, cluster, gpu_nodes, store, database, config, short):
     """Cause each type of failure in turn. Unless `short`, then scale down and kill more engines."""
     store.kill()
-    engine = wait_for_engines(cluster, 2)[0]
+    with database.down():
+        engine = wait_for_engines(cluster, 2)[0]
     store.start()
 
     engine_node = next(node for node in gpu_nodes if engine in node.children(recursive=True))
@@ -123,48 +136,78 @@ def disturb_cluster(*, cluster, gpu_nodes, store, config, short):
         kill_an_engine(cluster, out_of=2)
 
 
-def cluster_config(script_file, store, usage_log):
-    model = {
-        "name": "m",
-        "model": GRANITE,
-        "engine": "replay",
-        "gpus_per_worker": 0.5,
-        "replay": write_script(script_file, replay_script()),
-        "replicas": 2,
-    }
-    limits = {"tokens_per_minute": 10**9, "concurrent_requests": 10 * CLIENTS}
-    return access(a={"limits": limits}) | {
-        "store": store.url,
-        "usage_log": str(usage_log),
-        "models": [model],
-        "router": {"cpus": 3},
-    }
+def cluster_config(folder, store, database):
+    limits = {"tokens_per_minute": 10**10, "concurrent_requests": 10 * CLIENTS}
+    models = mixture.models_and_routes(folder, replay_script(), gpus_per_worker=0.5, replicas=2)
+    return (
+        access(a={"limits": limits}, batches={})
+        | models
+        | {
+            "store": store.url,
+            "database": database.url(),
+            "state_dir": str(folder / "state"),
+            "usage_log": str(folder / "usage"),
+            "router": {"cpus": 3},
+        }
+    )
+
+
+def submit_batch(client, lines):
+    texts = (f"{number} #{number % DISTINCT_REPLIES:02}" for number in range(lines))
+    return batches.submit(client, [batches.batch_line(text, text) for text in texts])
+
+
+def check_batch(client, batch, lines):
+    """Each line must be answered once, and as the script has it."""
+    script = replay_script()
+    results = batches.results(client, batches.ended(client, batch, 900).output_file_id)
+    assert len({result["custom_id"] for result in results}) == len(results) == lines
+    for result in results:
+        [choice] = result["response"]["body"]["choices"]
+        assert choice["message"]["content"] == script[result["custom_id"].split()[1]]
+
+
+def wait_until_counted(server, requests):
+    def counted():
+        return {row["tenant"]: row["requests"] for row in usage(server, by="tenant")}["a"]
+
+    wait_for(lambda: counted() >= requests)
+    assert counted() == requests
 
 
 def run(streams, short=False):
     """Stream at least `streams` replies from a cluster while it is disturbed. Return a `Result`."""
-    with tempfile.TemporaryDirectory() as folder, valkey() as store, nodes() as cluster:
-        usage_log = Path(folder, "usage")
-        config = cluster_config(Path(folder, "script"), store, usage_log)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        valkey() as store,
+        postgresql() as database,
+        nodes() as cluster,
+    ):
+        config = cluster_config(Path(folder), store, database)
         cluster.add(cpus=12)  # The only node that a router fits on.
         gpu_nodes = [cluster.add(gpus=1), cluster.add(gpus=1)]
         server = cluster.deploy(config)
 
         expected = asyncio.run(stream_replies(server.url, DISTINCT_REPLIES, disturb=lambda: None))
         assert all(b'"finish_reason":"tool_calls"' in reply for reply in expected.values())
+        batch_client = server.with_key("batches")
+        batch = submit_batch(batch_client, lines=streams)
         disturb = partial(
             disturb_cluster,
             cluster=cluster,
             gpu_nodes=gpu_nodes,
             store=store,
+            database=database,
             config=config,
             short=short,
         )
         replies = asyncio.run(stream_replies(server.url, streams, disturb))
-        usage = records(usage_log, len(expected) + len(replies))
+        check_batch(batch_client, batch, lines=streams)
+        wait_until_counted(server, len(expected) + len(replies))
+        logged = [each for each in records(Path(folder, "usage")) if each["tenant"] == "a"]
 
-    assert not any(record["outcome"] == "cancelled" for record in usage)
-    resumed = [record for record in usage if len(record["replicas"]) > 1]
+    assert not any(record["outcome"] == "cancelled" for record in logged)
+    resumed = [record for record in logged if len(record["replicas"]) > 1]
     different = []
     for number, reply in replies.items():
         if reply != expected[number % DISTINCT_REPLIES]:

@@ -12,7 +12,7 @@ from contextlib import ExitStack
 import httpx
 from PIL import Image, ImageDraw
 
-from benchmarks.real_servers import SERVERS, processes_of, serving
+from benchmarks.real_servers import SERVERS, cpu_seconds, serving
 from benchmarks.tables import median_and_range, print_heading, print_row
 from tests.support.models import SMOLVLM
 from tests.support.pictures import image_part, text_part
@@ -34,19 +34,11 @@ def screenshot_turn(number):
     return {"role": "user", "content": [image_part(picture), text_part("Go on.")]}
 
 
-def cpu_seconds(processes):
-    """The CPU time of the processes outside vLLM's engine, and that of all of them."""
-    times = {process: sum(process.cpu_times()[:2]) for process in processes}
-    outside = [seconds for process, seconds in times.items() if "VLLM::" not in process.name()]
-    return sum(outside), sum(times.values())
-
-
 def cpu_during(url, work):
     """Return the two figures of `cpu_seconds` for the work, and its duration."""
-    processes = processes_of(url)
-    before, started_at = cpu_seconds(processes), time.monotonic()
+    before, started_at = cpu_seconds(url), time.monotonic()
     work()
-    used = [after - start for after, start in zip(cpu_seconds(processes), before, strict=True)]
+    used = [after - start for after, start in zip(cpu_seconds(url), before, strict=True)]
     return used, time.monotonic() - started_at
 
 

@@ -38,11 +38,13 @@ def serving(program, model, flags):
             server.terminate()
 
 
-def processes_of(url):
-    """All processes of the server that `serving` started at this URL."""
+def cpu_seconds(url):
+    """The CPU time so far of the server at this URL: outside vLLM's engine, and in all."""
     port = url.rpartition(":")[2]
     [server] = [child for child in psutil.Process().children() if port in child.cmdline()]
-    return [server, *server.children(recursive=True)]
+    times = {each: sum(each.cpu_times()[:2]) for each in [server, *server.children(recursive=True)]}
+    outside = [seconds for process, seconds in times.items() if "VLLM::" not in process.name()]
+    return sum(outside), sum(times.values())
 
 
 def _is_healthy(url):
