@@ -70,6 +70,8 @@ bench: programs vllm-cpu more-models ## The tables of docs/performance.md.
 		--categories live_simple live_parallel --enforce-eager --max-model-len 4096
 	VLLM_TARGET_DEVICE=cpu VLLM_CPU_KVCACHE_SPACE=1 scripts/loopback python -m benchmarks.images
 	VLLM_TARGET_DEVICE=cpu VLLM_CPU_KVCACHE_SPACE=1 scripts/loopback python -m benchmarks.embeddings
+	VLLM_TARGET_DEVICE=cpu VLLM_CPU_KVCACHE_SPACE=1 TORCHDYNAMO_DISABLE=1 scripts/loopback \
+		python -m benchmarks.real_engine --enforce-eager --max-model-len 2048
 	scripts/loopback python -m benchmarks.database_cost
 	scripts/loopback python -m benchmarks.usage_query
 	scripts/loopback python -m benchmarks.batches

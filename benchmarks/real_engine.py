@@ -10,6 +10,7 @@ import time
 from benchmarks.real_servers import SERVERS, cpu_seconds, serving
 from benchmarks.tables import median_and_range, print_heading, print_row
 from benchmarks.throughput import server_throughput
+from tests.support.models import SMOLLM
 
 
 def measure(options, url):
@@ -22,7 +23,7 @@ def measure(options, url):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--model", default=SMOLLM)
     parser.add_argument("--streams", type=int, default=8)
     parser.add_argument("--prompt-tokens", type=int, default=128)
     parser.add_argument("--output-tokens", type=int, default=64)

@@ -19,6 +19,7 @@ DISTILGPT2 = "distilbert/distilgpt2"
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
+SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _MADE_HERE = Path.home() / ".cache" / "callgate"
 SMALL = str(_MADE_HERE / "small-chat-model-1")
 TINY_VISION = str(_MADE_HERE / "tiny-vision-model-1")
@@ -77,7 +78,12 @@ def make_once(make, source, target):
 
 
 if __name__ == "__main__":
-    for name in (GRANITE, EMBEDDER, RERANKER, *([SMOLVLM] if "--thorough" in sys.argv else [])):
+    for name in (
+        GRANITE,
+        EMBEDDER,
+        RERANKER,
+        *([SMOLVLM, SMOLLM] if "--thorough" in sys.argv else []),
+    ):
         download(name)
     distilgpt2 = download(DISTILGPT2)
     make_once(make_small_model, distilgpt2, SMALL)

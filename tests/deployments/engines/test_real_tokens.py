@@ -7,7 +7,7 @@ import pytest
 from tests.support.models import SMALL
 from tests.support.rollouts import extensions, logprob_errors, rollout
 from tests.support.samples import user
-from tests.support.servers import REAL_ENGINES, router_with_weights
+from tests.support.servers import REAL_ENGINES, needs_vllm, router_with_weights
 from tests.support.vision_model import TEMPLATE
 
 pytestmark = pytest.mark.slow
@@ -16,7 +16,7 @@ TEXT = "The capital of France is Paris. " * 45  # More than one part of a prompt
 
 @pytest.fixture(scope="module", params=REAL_ENGINES)
 def server(request):
-    arguments = {"dtype": "float32", "max_model_len": 2048, "enforce_eager": True}
+    arguments = {"dtype": "float32", "max_model_len": 4608, "enforce_eager": True}
     model = {
         "name": "m",
         "model": SMALL,
@@ -144,3 +144,21 @@ def test_a_sampled_loop_is_one_sequence_with_the_logprobs_of_one_pass(server):
     steps = rollout(server, seed=1, turns=3, exact_history=True, max_tokens=12)
     assert extensions(steps) == [True, True]
     assert max(logprob_errors(server, steps, "m")) < 0.005
+
+
+@pytest.mark.parametrize("server", [pytest.param("vllm", marks=needs_vllm)], indirect=True)
+def test_a_long_conversations_next_turn_reaches_the_engine_whole(server):
+    from transformers import AutoTokenizer
+
+    reference = AutoTokenizer.from_pretrained(SMALL, chat_template=TEMPLATE)
+    messages, replies = user("Begin."), []
+    for number in range(14):
+        question = f"{number} " + "international " * (340 if number < 12 else 1)
+        messages += [{"role": "assistant", "content": "Yes."}, *user(question)]
+        if number >= 11:
+            replies.append(server.chat(messages, max_tokens=1, return_token_ids=True).json())
+    ids = reference.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
+    assert replies[-1]["prompt_token_ids"] == ids
+    # As a plain completion it is sent whole, so this hits only if the engine had the same ids.
+    whole = server.http.post("/v1/completions", json={"prompt": ids, "max_tokens": 1}).json()
+    assert whole["usage"]["prompt_tokens_details"]["cached_tokens"] > 4096
