@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks.tables import median_and_range, print_heading, print_row
-from callgate_router.models.checkpoint import locate
+from callgate_router.models.files import locate
 from tests.support.models import GRANITE
 from tests.support.rollout import listed, probe_length, status, wait_on_every_router
 from tests.support.samples import write_script

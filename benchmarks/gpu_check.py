@@ -15,7 +15,7 @@ from benchmarks.real_servers import serving
 from benchmarks.tables import median_and_range, print_heading, print_row
 from benchmarks.throughput import bare_engine_throughput, server_throughput
 from callgate_deployments.engines.selection import LOCAL_VLLM, vllm_runs_on_cpu
-from callgate_router.models.checkpoint import locate
+from callgate_router.models.files import locate
 
 CALLGATE = "Callgate"
 VLLM_SERVE = "`vllm serve`"

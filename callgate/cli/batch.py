@@ -13,11 +13,9 @@ from callgate.cli.flags.model import (
     ENGINE_FLAGS_HELP,
     add_engine_flags,
     add_prompt_flags,
-    command_parser,
     config_from_flags,
-    flag_names,
-    read_flags,
 )
+from callgate.cli.flags.reading import command_parser, flag_names, read_flags
 from callgate.cli.flags.server import QUIET_FLAGS
 from callgate_deployments.engines.arguments import UnknownArgument
 from callgate_deployments.local.offline import OfflineRouter

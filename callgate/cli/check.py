@@ -8,18 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from callgate.cli.case_replay import read_case, replay
-from callgate.cli.flags.model import add_prompt_flags, command_parser, read_flags
+from callgate.cli.check_config import check_configuration
+from callgate.cli.flags.model import add_prompt_flags
+from callgate.cli.flags.reading import command_parser, flag_names, read_flags
 from callgate.cli.serve import read_launch
-from callgate_deployments.engines.arguments import UnknownArgument
-from callgate_deployments.local.supervisor import Launch
 from callgate_parsers.core.spelling import suggest
 from callgate_parsers.derive.analysis import TemplateAnalysis
 from callgate_parsers.templates.template import Template, TemplateError
 from callgate_router.accounting.capture import Case
 from callgate_router.config.loading import parse_config
 from callgate_router.config.schema import ModelConfig
+from callgate_router.config.vllm_flags import as_flag
 from callgate_router.core.errors import ConfigError
-from callgate_router.models.adapters import with_room_for_adapters
 from callgate_router.models.chat import Chat, load_chat
 from callgate_router.models.checkpoint import Checkpoint
 from callgate_router.models.formats.chosen_parser import find_chosen_parser
@@ -37,7 +37,7 @@ _ASSUMED_TOKENS = {"bos_token": "<s>", "eos_token": "</s>"}
 def run(words: list[str]) -> int:
     """Run the command. The exit status is 1 if a template crashes or calls would be misread."""
     if any(word.partition("=")[0] == "--config" for word in words):
-        return _check_configuration(read_launch(words))
+        return check_configuration(read_launch(words))
     keys = _read_model_keys(words)
     if case_file := keys.pop("case", None):
         case = read_case(case_file)
@@ -79,8 +79,8 @@ def _read_model_keys(words: list[str]) -> dict[str, Any]:
     add_prompt_flags(add)
     keys, unknown_names = read_flags(parser, words)
     for name in unknown_names:
-        flag = "--" + name.replace("_", "-")
-        parser.error(f"unknown flag {flag}{suggest(flag, parser._option_string_actions)}")
+        flag = as_flag(name)
+        parser.error(f"unknown flag {flag}{suggest(flag, flag_names(parser))}")
     if not keys.keys() & {"model", "case"}:
         parser.error("the following arguments are required: MODEL_OR_TEMPLATE")
     return keys
@@ -140,31 +140,3 @@ def _load_chat(config: ModelConfig) -> Chat:
     if not chat:
         raise ConfigError(f"{config.model} has no chat template: give one with --chat-template")
     return chat
-
-
-def _check_configuration(launch: Launch) -> int:
-    from callgate_deployments.local import preflight
-
-    preflight.check_settings(launch.config)
-    config = preflight.with_engines(launch.config)
-    try:
-        for model in config.models:
-            preflight.check_engine(model)
-    except UnknownArgument as error:
-        raise ConfigError(error.in_flags(launch.flags) if launch.flags else str(error)) from None
-    preflight.check_gpus(config)
-    models = [preflight.load_model(with_room_for_adapters(model)) for model in config.models]
-    formats = {model.config.name: model.chat.resolved_format for model in models if model.chat}
-    unfit = [name for model in models for name, each in model.adapters.items() if each.problem]
-    misread = [name for name, resolved in formats.items() if resolved.misread]
-    crashing = [name for name, resolved in formats.items() if resolved.analysis.crash]
-    if misread:
-        print(f"The tool calls of {', '.join(misread)} would be misread.")
-    if crashing:
-        print(f"The chat template of {', '.join(crashing)} crashes.")
-    if unfit:
-        print(f"These adapters cannot be loaded: {', '.join(unfit)}.")
-    if misread or crashing or unfit:
-        return 1
-    print("The configuration can be served.")
-    return 0

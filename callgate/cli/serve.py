@@ -9,12 +9,9 @@ from callgate.cli.flags.model import (
     ENGINE_FLAGS_HELP,
     add_engine_flags,
     add_prompt_flags,
-    command_parser,
     config_from_flags,
-    flag_names,
-    flag_of_key,
-    read_flags,
 )
+from callgate.cli.flags.reading import command_parser, flag_names, flag_of_key, read_flags
 from callgate.cli.flags.server import (
     DEFAULT_HOST,
     DEFAULT_PORT,

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from callgate_deployments.local.ports import free_ports
-from callgate_router.models.checkpoint import locate
+from callgate_router.models.files import locate
 from helm.generate.files import CHART
 from tests.helm.chart import needs, run
 from tests.support.models import GRANITE

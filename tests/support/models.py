@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from callgate_router.models.checkpoint import locate
+from callgate_router.models.files import locate
 from tests.support.vision_model import make_vision_model
 
 GRANITE = "ibm-granite/granite-4.0-350m"

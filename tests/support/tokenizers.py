@@ -13,7 +13,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from callgate_router.config.loading import parse_config
-from callgate_router.models.checkpoint import locate
+from callgate_router.models.files import locate
 from callgate_router.models.model import Model
 from tests.support.models import GRANITE, SMALL
 

@@ -1,7 +1,6 @@
 """These are the flags that describe one model, which `serve`, `batch` and `check` share.
 
-A command makes its parser with `command_parser`, adds the groups of flags that it takes, and reads
-its command line with `read_flags`. `config_from_flags` turns the result into a configuration.
+`config_from_flags` turns what was read of them into a configuration.
 """
 
 import argparse
@@ -9,7 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from callgate.cli.flags.engine import read_value, split_flags
+from callgate.cli.flags.engine import read_value
+from callgate.cli.flags.reading import flag_of_key
 from callgate_parsers.core.spelling import suggest
 from callgate_parsers.formats.registry import format_names
 from callgate_router.config.loading import load_config, parse_config
@@ -24,23 +24,6 @@ _ALWAYS_ON = (
     "--enable-auto-tool-choice",
     "--enable-prompt-tokens-details",
 )
-
-
-def command_parser(
-    command: str, usage: str, description: str, epilog: str | None = None
-) -> argparse.ArgumentParser:
-    """Return a parser for `callgate COMMAND`, with no flags yet.
-
-    A flag that is not given is absent from its result, so the configuration's own default holds.
-    """
-    return argparse.ArgumentParser(
-        prog=f"callgate {command}",
-        usage=usage,
-        description=description,
-        epilog=epilog,
-        argument_default=argparse.SUPPRESS,
-        allow_abbrev=False,
-    )
 
 
 def add_prompt_flags(add: Callable[..., Any]) -> None:
@@ -217,29 +200,6 @@ def _read_adapter(word: str) -> dict[str, Any]:
     if not equals:
         raise argparse.ArgumentTypeError(f"{word!r} is not NAME=PATH")
     return {"name": name, "path": path}
-
-
-def read_flags(
-    parser: argparse.ArgumentParser, words: list[str]
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Return the command's own options and the engine's arguments, each as a dict by key.
-
-    Every flag that `parser` does not know is taken to be the engine's.
-    """
-    own_words, engine_args = split_flags(words, own_flags=flag_names(parser))
-    options = vars(parser.parse_args(own_words))
-    options.pop("always_on", None)
-    return options, engine_args
-
-
-def flag_names(parser: argparse.ArgumentParser) -> tuple[str, ...]:
-    """Return every spelling of the parser's flags, such as `--output` and `-o`."""
-    return tuple(parser._option_string_actions)  # argparse has no public way to list them.
-
-
-def flag_of_key(key: str) -> str:
-    """Return the flag that sets a key, such as `--chat-template` for `chat_template`."""
-    return "--lora-modules" if key == "adapters" else "--" + key.replace("_", "-")
 
 
 def config_from_flags(

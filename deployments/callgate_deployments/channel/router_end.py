@@ -43,6 +43,7 @@ from callgate_router.core.engine import (
     Prefilled,
     Started,
     Tokens,
+    new_order_id,
 )
 from callgate_router.core.errors import EngineDown, engine_failure, unavailable
 from callgate_router.core.images import ImageQuery, ImageTokens
@@ -156,12 +157,12 @@ class EngineLink:
 
     async def try_grammar(self, tenant: str, tag: str) -> GrammarVerdict:
         verdicts: list[GrammarVerdict] = []
-        await self._carry_out(TryGrammar(os.urandom(12).hex(), tenant, tag), verdicts.append)
+        await self._carry_out(TryGrammar(new_order_id(), tenant, tag), verdicts.append)
         return verdicts[0]
 
     async def read_image(self, query: ImageQuery) -> ImageTokens:
         answers: list[ImageTokens] = []
-        await self._carry_out(ReadImage(os.urandom(12).hex(), query), answers.append)
+        await self._carry_out(ReadImage(new_order_id(), query), answers.append)
         return answers[0]
 
     def hand_over(self, count: int, other: "EngineLink") -> None:

@@ -10,7 +10,8 @@ from safetensors import safe_open
 from callgate_router.core.engine import Adapter
 from callgate_router.core.errors import ConfigError
 from callgate_router.models.adapters import SETTINGS_FILE, WEIGHTS_FILE
-from callgate_router.models.checkpoint import Checkpoint, locate
+from callgate_router.models.checkpoint import Checkpoint
+from callgate_router.models.files import locate
 
 _MATRIX = re.compile(r"(?:base_model\.model\.)?(?P<module>.+)\.lora_A\.weight")
 _LAYER_NUMBER = re.compile(r"\.\d+\.")

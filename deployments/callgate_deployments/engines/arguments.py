@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from callgate_parsers.core.spelling import suggest
 from callgate_router.config.schema import ModelConfig
+from callgate_router.config.vllm_flags import as_flag
 from callgate_router.core.errors import ConfigError
 
 # The router reads these, so they mean the same on every engine.
@@ -53,10 +54,6 @@ class UnknownArgument(ConfigError):
         flag = as_flag(self._name)
         hint = suggest(flag, [*own_flags, *map(as_flag, self._known)])
         return f"{flag} is not a flag of Callgate or of its {self._engine} engine{hint}"
-
-
-def as_flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
 
 
 def check_names(config: ModelConfig, engines_own: Collection[str]) -> None:

@@ -9,7 +9,8 @@ from safetensors.torch import load_file
 
 from callgate_router.core.engine import Generation, Pooled
 from callgate_router.core.errors import ConfigError
-from callgate_router.models.checkpoint import Checkpoint, locate, read_json
+from callgate_router.models.checkpoint import Checkpoint
+from callgate_router.models.files import locate, read_json
 from callgate_router.models.pooling.pooler import read_pooler
 
 _Step = Callable[[torch.Tensor], torch.Tensor]

@@ -14,11 +14,13 @@ from pydantic import ValidationError
 from vllm import AsyncEngineArgs
 
 from callgate_deployments.engines import vllm_internals
-from callgate_deployments.engines.arguments import as_flag, check_names
+from callgate_deployments.engines.arguments import check_names
 from callgate_deployments.engines.vllm_connectors import connector_arguments
 from callgate_router.config.schema import ModelConfig
+from callgate_router.config.vllm_flags import as_flag
 from callgate_router.core.errors import ConfigError
-from callgate_router.models.checkpoint import Checkpoint, locate
+from callgate_router.models.checkpoint import Checkpoint
+from callgate_router.models.files import locate
 
 # These tokenizer modes change only how vLLM's own front end would build prompts. Its engine cannot
 # always load them, so it gets "hf" in their place.

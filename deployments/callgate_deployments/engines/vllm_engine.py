@@ -30,6 +30,7 @@ from callgate_deployments.engines.vllm_sampling import (
 )
 from callgate_deployments.engines.vllm_stats import CacheUsage, vllm_metrics
 from callgate_router.config.schema import ModelConfig
+from callgate_router.core.context import check_context
 from callgate_router.core.engine import (
     Adapter,
     CacheHit,
@@ -38,7 +39,6 @@ from callgate_router.core.engine import (
     Pooling,
     Prefilled,
     Sampling,
-    check_context,
 )
 from callgate_router.core.errors import (
     ConfigError,

@@ -9,7 +9,7 @@ from callgate_router.config.catalog import ModelEntry
 from callgate_router.config.model import ROUTER_KEYS, ModelConfig
 from callgate_router.core.errors import describe_error
 from callgate_router.models.adapters import with_room_for_adapters
-from callgate_router.models.model import load_beside_others
+from callgate_router.models.loading import load_beside_others
 
 
 class LocalModel:

@@ -15,9 +15,10 @@ from callgate_router.accounting.tracing import Tracer
 from callgate_router.config.schema import Config, ModelConfig
 from callgate_router.core.errors import ConfigError
 from callgate_router.http.tls import Certificate
-from callgate_router.models.checkpoint import locate
+from callgate_router.models.files import locate
 from callgate_router.models.formats.report import summary
-from callgate_router.models.model import Model, load_beside_others
+from callgate_router.models.loading import load_beside_others
+from callgate_router.models.model import Model
 from callgate_router.models.revisions import pin_revisions
 from callgate_router.storage.database import Database, DatabaseUnavailable
 from callgate_router.tenants.directory import TenantDirectory

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 from callgate_deployments.serve import version_records
 from callgate_router.config.schema import ModelConfig
-from callgate_router.models.model import Model, load_beside_others
+from callgate_router.models.loading import load_beside_others
+from callgate_router.models.model import Model
 
 T = TypeVar("T")
 _threads = ThreadPoolExecutor(16, "load")  # A slow download holds one of them.

@@ -19,6 +19,7 @@ from sqlalchemy import Connection
 from callgate_router.accounting.capture import Capture
 from callgate_router.config.database import Retention
 from callgate_router.core.background import Repeated
+from callgate_router.core.sized_cache import BYTES_PER_MB
 from callgate_router.core.times import now
 from callgate_router.core.usage_record import UsageRecord
 from callgate_router.storage.captures import find_capture, store_capture, trim_captures
@@ -48,7 +49,7 @@ class CaptureStore:
         self._database = database
         self._lane = database.lane_for_task("captures")
         self._max_age = timedelta(days=retention.captures_days)
-        self._max_bytes = int(retention.captures_mb_per_tenant * 2**20)
+        self._max_bytes = int(retention.captures_mb_per_tenant * BYTES_PER_MB)
         # These three are by tenant. The first is then by the request's id, the oldest first.
         self._waiting = defaultdict[str, OrderedDict[str, PendingCapture]](OrderedDict)
         self._waiting_bytes = Counter[str]()

@@ -144,7 +144,7 @@ def filter_engine_args(arguments: dict[str, Any], data_parallel_size: object) ->
             continue  # It asks for all ranks on one node, as they always are here.
         if name == "data_parallel_backend" and data_parallel_size == 1:
             continue  # With one rank, the backend makes no difference.
-        flag = "--" + name.replace("_", "-")
+        flag = as_flag(name)
         if name in _SERVER_FLAGS:
             raise ValueError(
                 f"{flag} is for the server, not for a model's engine: "
@@ -167,3 +167,8 @@ def _in_listed_spelling(name: str, value: object) -> tuple[str, object]:
         if name.startswith(prefix) and (opposite in HARMLESS or opposite in REFUSED):
             return opposite, not value
     return name, value
+
+
+def as_flag(key: str) -> str:
+    """Spell a key as a flag, such as `--chat-template` for `chat_template`."""
+    return "--" + key.replace("_", "-")

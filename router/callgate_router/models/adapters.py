@@ -9,7 +9,7 @@ from callgate_router.config.adapters import AdapterConfig
 from callgate_router.config.schema import ModelConfig
 from callgate_router.core.engine import Adapter
 from callgate_router.core.errors import ConfigError
-from callgate_router.models.checkpoint import is_local_path, locate, read_json
+from callgate_router.models.files import is_local_path, locate, read_json
 
 SETTINGS_FILE = "adapter_config.json"
 WEIGHTS_FILE = "adapter_model.safetensors"

@@ -2,12 +2,11 @@
 
 import logging
 import sys
-import threading
 from collections.abc import Iterable
 
 from callgate_parsers.formats.format import Format
 from callgate_router.config.schema import ModelConfig
-from callgate_router.core.errors import ConfigError, RequestError, too_large, wrong_task
+from callgate_router.core.errors import RequestError, too_large, wrong_task
 from callgate_router.core.ids import Ids, pack_ids
 from callgate_router.core.request import Conversation, Prompt
 from callgate_router.models.adapters import read_adapter
@@ -28,7 +27,6 @@ logger = logging.getLogger(__name__)
 
 _ANY = sys.maxsize
 _MAX_DECODED_CHARACTERS = 2**23
-_loading = threading.Lock()
 
 
 class Model:
@@ -123,29 +121,3 @@ class Model:
     def _special_tokens_unused_by(self, format: Format) -> frozenset[int]:
         special = self.tokenizer.special_tokens
         return frozenset(id for id, token in special.items() if not format.uses(token))
-
-
-def load_beside_others(config: ModelConfig, warms_up: bool = False) -> Model:
-    """Load a model that is about to be served, in any thread.
-
-    Models download side by side. The rest is done for one at a time, since it imports libraries
-    and plugins in ways that are not safe in two threads. `warms_up` is for a router.
-    """
-    checkpoint = Checkpoint(config)
-    with _loading:
-        if warms_up:
-            threading.Thread(target=checkpoint.tokenizer.warm_up, daemon=True).start()
-        model = Model(config)
-    for name, adapter in model.adapters.items():
-        if adapter.problem:
-            logger.error("The adapter %s cannot be loaded: %s", name, adapter.problem)
-    if config.chat_template and not (model.checkpoint.mistral_file or model.pooler):
-        if not model.chat:
-            raise ConfigError(f"{config.chat_template.name} is empty")
-        analysis = model.chat.resolved_format.analysis
-        if not analysis.renders:
-            cause = f": {analysis.crash.error}" if analysis.crash else ""
-            raise ConfigError(
-                f"{config.chat_template.name} does not render a user's message{cause}"
-            )
-    return model

@@ -5,7 +5,7 @@ import logging
 from huggingface_hub import HfApi, constants
 
 from callgate_router.config.schema import ModelConfig
-from callgate_router.models.checkpoint import is_local_path
+from callgate_router.models.files import is_local_path
 
 logger = logging.getLogger(__name__)
 

@@ -15,9 +15,9 @@ from callgate_router.models.constraints.demands import DeclaredSchema, Relaxatio
 from callgate_router.models.constraints.quick_check import fits_if_quick
 from callgate_router.models.constraints.schema_sandbox import run_in_sandbox
 from callgate_router.models.constraints.validation import fits_enforced_part, which_fit
+from callgate_router.models.prompts.history import SHORT_ID_LENGTH
 
 _SHORT_ID_CHARACTERS = string.ascii_letters + string.digits
-_SHORT_ID_LENGTH = 9  # As Mistral's models demand.
 _MAX_QUICK_CHECKS = 4  # They run on the event loop.
 
 
@@ -101,7 +101,7 @@ class CallTracker:
 
     def _new_id(self) -> str:
         if self._short_ids:
-            return "".join(secrets.choice(_SHORT_ID_CHARACTERS) for _ in range(_SHORT_ID_LENGTH))
+            return "".join(secrets.choice(_SHORT_ID_CHARACTERS) for _ in range(SHORT_ID_LENGTH))
         return f"call_{os.urandom(12).hex()}"
 
 

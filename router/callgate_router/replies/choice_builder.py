@@ -1,6 +1,5 @@
 """Building a request's choices: for each, the generation to run and the parser of its tokens."""
 
-import os
 from collections.abc import Iterator
 from functools import partial
 
@@ -8,7 +7,8 @@ from msgspec.structs import replace
 
 from callgate_parsers.formats.format import Format, Tools
 from callgate_parsers.streaming.parser import Parser
-from callgate_router.core.engine import Adapter, Generation, check_context
+from callgate_router.core.context import check_context
+from callgate_router.core.engine import Adapter, Generation, new_order_id
 from callgate_router.core.errors import RequestError, parser_failure, too_large
 from callgate_router.core.ids import Ids
 from callgate_router.core.request import Conversation, Prompt, RawPrompt, Request
@@ -253,7 +253,7 @@ def _copies(shared: Generation, count: int) -> Iterator[Generation]:
     for number in range(count):
         # The modulus also keeps the seed from being -1, which vLLM takes to mean no seed.
         seed = None if sampling.seed is None else (sampling.seed + number) % 2**63
-        yield replace(shared, id=os.urandom(12).hex(), sampling=replace(sampling, seed=seed))
+        yield replace(shared, id=new_order_id(), sampling=replace(sampling, seed=seed))
 
 
 def _new_parser(format: Format, tools: Tools, prompt_tail: str) -> Parser:

@@ -11,6 +11,7 @@ from callgate_router.core.errors import RequestError
 from callgate_router.core.events import CallOpened, HistoryOutcome, ReplyEvent
 from callgate_router.core.ids import Ids
 from callgate_router.core.request import Conversation, PastCall, Prompt, Turn
+from callgate_router.core.sized_cache import BYTES_PER_MB
 from callgate_router.core.threads import InThread
 from callgate_router.models.prompts.joiner import History
 from callgate_router.models.prompts.size import check_size
@@ -27,7 +28,7 @@ _AMBIGUOUS = b"?"
 
 
 def history_store(store: ValkeyStore, limits: ExactHistories) -> RecentStore:
-    return RecentStore(store, "histories", int(limits.mb_per_tenant * 2**20), limits.ttl_s)
+    return RecentStore(store, "histories", int(limits.mb_per_tenant * BYTES_PER_MB), limits.ttl_s)
 
 
 class ExactHistory:

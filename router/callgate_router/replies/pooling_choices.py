@@ -1,8 +1,6 @@
 """Building the choices of a request for embeddings or scores: one for each input."""
 
-import os
-
-from callgate_router.core.engine import Generation, Pooling, Sampling
+from callgate_router.core.engine import Generation, Pooling, Sampling, new_order_id
 from callgate_router.core.errors import too_large
 from callgate_router.core.request import Request
 from callgate_router.models.pooling.inputs import InputEncoder
@@ -31,7 +29,7 @@ def pooling_choices(request: Request, version: ModelVersion, tenant: Tenant) -> 
             message = f"The inputs have over {MAX_TOKENS_OF_ALL_CHOICES} tokens in all."
             raise too_large(message, options.param)
         generation = Generation(
-            id=os.urandom(12).hex(),
+            id=new_order_id(),
             prompt=ids,
             sampling=Sampling(),
             cache_salt=salt,

@@ -1,7 +1,6 @@
 """Going on from the tokens so far, when a generation loses its replica or is interrupted."""
 
 import asyncio
-import os
 import time
 from collections.abc import Callable
 
@@ -19,6 +18,7 @@ from callgate_router.core.engine import (
     Started,
     Tokens,
     Update,
+    new_order_id,
 )
 from callgate_router.core.errors import (
     EngineDown,
@@ -158,7 +158,7 @@ class RetriedGeneration:
             )
         return replace(
             first,
-            id=os.urandom(12).hex(),
+            id=new_order_id(),
             prompt=first.prompt + self.tokens,
             sampling=sampling,
             resumed=count,

@@ -6,6 +6,7 @@ from cachetools import TTLCache
 
 from callgate_router.config.schema import StoredResponses
 from callgate_router.core.errors import RequestError
+from callgate_router.core.sized_cache import BYTES_PER_MB
 from callgate_router.storage.valkey_store import StoreUnavailable, ValkeyStore
 
 # The scripts get the keys that `_valkey_keys` lists.
@@ -60,7 +61,7 @@ class ResponseStore:
 
     def __init__(self, store: ValkeyStore, config: StoredResponses) -> None:
         self._store = store
-        self._budget_bytes = int(config.mb_per_tenant * 2**20)
+        self._budget_bytes = int(config.mb_per_tenant * BYTES_PER_MB)
         self._ttl_ms = max(1, int(config.ttl_s * 1000))
         self._local_records: defaultdict[str, TTLCache[str, bytes]] = defaultdict(
             lambda: TTLCache(self._budget_bytes, config.ttl_s, getsizeof=len)

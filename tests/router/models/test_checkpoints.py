@@ -10,7 +10,8 @@ from huggingface_hub import constants
 from callgate_router.config.schema import ModelConfig
 from callgate_router.core.engine import Sampling
 from callgate_router.core.errors import ConfigError
-from callgate_router.models.checkpoint import Checkpoint, locate
+from callgate_router.models.checkpoint import Checkpoint
+from callgate_router.models.files import locate
 from callgate_router.models.revisions import pin_revisions
 from tests.support.models import DISTILGPT2, GRANITE, SMALL
 from tests.support.servers import needs_vllm

@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from callgate_router.core.engine import check_context
+from callgate_router.core.context import check_context
 from tests.support.engines import local_engine
 from tests.support.samples import user
 from tests.support.servers import router

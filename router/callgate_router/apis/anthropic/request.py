@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from callgate_router.apis.anthropic.turns import ContentBlock, Message, to_turns
 from callgate_router.apis.body import MAX_MESSAGES, check_nesting, convert
+from callgate_router.apis.content import MAX_QUOTED_TYPE_LENGTH
 from callgate_router.apis.sampling import (
     ReplyId,
     SamplingFields,
@@ -36,7 +37,6 @@ _TOOL_CHOICE_MODES: dict[str, ToolChoice] = {
 # How the types begin of the tools that Anthropic defines and the client runs. Anthropic runs the
 # tools of its other types itself.
 _RUN_BY_THE_CLIENT = ("bash_", "browser_", "computer_", "memory_", "text_editor_")
-_MAX_QUOTED_TYPE_LENGTH = 100
 
 
 class Tool(Struct):
@@ -138,7 +138,7 @@ class CountTokensBody(SamplingFields, kw_only=True):
         for the results.
         """
         if self.tools and all(map(_is_server_tool, self.tools)):
-            type = self.tools[0]["type"][:_MAX_QUOTED_TYPE_LENGTH]
+            type = self.tools[0]["type"][:MAX_QUOTED_TYPE_LENGTH]
             message = (
                 f"`tools` has only tools that run on Anthropic's servers, such as {type!r}. "
                 "This server runs no tools. Declare one that the client runs instead."

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import NamedTuple
 
-from callgate_router.core.engine import context_overflow
+from callgate_router.core.context import context_overflow
 from callgate_router.core.errors import RequestError
 from callgate_router.core.ids import Ids, pack_ids
 from callgate_router.core.request import PoolingOptions, Prompt, RawPrompt

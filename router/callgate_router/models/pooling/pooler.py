@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from callgate_router.core.errors import ConfigError, RequestError
-from callgate_router.models.checkpoint import Checkpoint, read_json
+from callgate_router.models.checkpoint import Checkpoint
+from callgate_router.models.files import read_json
 
 _MODES_BY_FLAG = {
     "pooling_mode_cls_token": "cls",

@@ -15,8 +15,8 @@ from callgate_parsers.templates.conventions import named_id
 from callgate_router.core.request import PastCall, Turn
 
 SYSTEM_ROLES = ("system", "developer")
-_SHORT_ID_LENGTH = 9
-_SHORT_ID = re.compile(f"[A-Za-z0-9]{{{_SHORT_ID_LENGTH}}}")
+SHORT_ID_LENGTH = 9  # Of a call's id, as Mistral's models demand.
+_SHORT_ID = re.compile(f"[A-Za-z0-9]{{{SHORT_ID_LENGTH}}}")
 
 _NewId = Callable[[PastCall, int, int], str]
 """Takes a call, its index in its turn, and how many earlier calls had the same id."""
@@ -129,7 +129,7 @@ def use_named_ids(turns: list[Turn], restart_in_each_turn: bool) -> list[Turn]:
 def _short_id(id: str) -> str:
     if _SHORT_ID.fullmatch(id):
         return id
-    return hashlib.sha256(id.encode()).hexdigest()[:_SHORT_ID_LENGTH]
+    return hashlib.sha256(id.encode()).hexdigest()[:SHORT_ID_LENGTH]
 
 
 def _replace_ids(turns: list[Turn], new_id: _NewId) -> list[Turn]:

@@ -2,7 +2,8 @@
 
 from callgate_parsers.templates.template import Template
 from callgate_router.core.errors import ConfigError
-from callgate_router.models.checkpoint import Checkpoint, read_json
+from callgate_router.models.checkpoint import Checkpoint
+from callgate_router.models.files import read_json
 from callgate_router.models.prompts.script_template import SCRIPT_MODES, load_script_template
 from callgate_router.models.prompts.tokenizer_template import TokenizerTemplate
 from callgate_router.models.tokenizers.hugging_face import HuggingFaceTokenizer

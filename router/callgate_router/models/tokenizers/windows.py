@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from itertools import count, islice
 from typing import NamedTuple
 
-from callgate_router.core.engine import context_overflow
+from callgate_router.core.context import context_overflow
 from callgate_router.core.ids import Ids, pack_ids
 
 EncodeBatch = Callable[[list[str]], list[list[int]]]
