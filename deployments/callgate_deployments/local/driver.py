@@ -11,6 +11,7 @@ import pickle
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -26,8 +27,8 @@ from callgate_deployments.local.console import open_console_pipes
 from callgate_deployments.local.deployer import Deployer
 from callgate_deployments.local.preflight import (
     check_settings,
-    own_variables,
     prepare_database,
+    starting_processes,
     with_engines,
 )
 from callgate_deployments.local.processes import adopt_orphans, end_descendants
@@ -58,12 +59,11 @@ def main(folder: Path, edits: Connection) -> int:
     with _exit_if_refused(launch):
         check_settings(config)
         log_as_json(config.json_log)
-    preparing = ThreadPoolExecutor(1).submit(_prepare, launch, console)
+    preparing = ThreadPoolExecutor(1).submit(_prepare, launch, folder, console)
     open_console_pipes(folder)
     _start_ray(with_engines(config), folder)
     applications = _start_serve(launch)
     deployer = preparing.result()
-    print(f"Starting Ray, with its logs in {ray_logs(folder)}")
     deployer.step(applications)
     deployed_marker(folder).touch()
     _in_background(lambda: asyncio.run(keep_running("shows edits", deployer.tenants.watch_file)))
@@ -77,10 +77,12 @@ def main(folder: Path, edits: Connection) -> int:
         os.wait()  # Collect the adopted orphans as they end.
 
 
-def _prepare(launch: Launch, console: logging.Logger) -> Deployer:
+def _prepare(launch: Launch, folder: Path, console: logging.Logger) -> Deployer:
     with _exit_if_refused(launch):
         prepare_database(launch.config)
-        return Deployer(launch.config, console)
+        deployer = Deployer(launch.config, console)
+    print(f"Starting Ray, with its logs in {ray_logs(folder)}")
+    return deployer
 
 
 @contextmanager
@@ -138,10 +140,10 @@ def _stop_with_supervisor(folder: Path, launch: Launch) -> None:
 def _start_ray(config: Config, folder: Path) -> None:
     adjust_serve()  # If it does not fit this Ray, it fails here, and not unseen in a worker.
     logging.getLogger("ray.serve").setLevel(logging.WARNING)
-    os.environ["OMP_NUM_THREADS"] = _threads_per_worker(config)
     # Ray starts a worker ahead for each CPU that it is given. One more is for Serve's controller.
     workers = 1 + config.router.replicas.min + sum(model.min_replicas for model in config.models)
-    with own_variables:
+    with starting_processes:
+        os.environ["OMP_NUM_THREADS"] = _threads_per_worker(config)
         start_private_ray(
             str(folder),
             worker_hook=f"{adjust_serve.__module__}.{adjust_serve.__name__}",
@@ -170,5 +172,9 @@ def _start_serve(launch: Launch) -> Applications:
 
 
 if __name__ == "__main__":
-    status = main(Path(sys.argv[1]), Connection(int(sys.argv[2]), writable=False))
+    try:
+        status = main(Path(sys.argv[1]), Connection(int(sys.argv[2]), writable=False))
+    except Exception:
+        traceback.print_exc()
+        status = 1
     os._exit(status)  # The supervisor ends Ray's processes faster than Ray's exit handlers would.

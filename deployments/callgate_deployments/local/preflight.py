@@ -24,7 +24,8 @@ from callgate_router.storage.database import Database, DatabaseUnavailable
 from callgate_router.tenants.directory import TenantDirectory
 
 _environment = threading.Lock()  # A model's variables are set for the whole process.
-own_variables = threading.Lock()  # While it is held, none are set. Ray's processes would get them.
+# Whoever starts processes holds this, so that they do not inherit a model's variables.
+starting_processes = threading.Lock()
 
 
 def check_settings(config: Config) -> None:
@@ -80,7 +81,7 @@ def load_model(config: ModelConfig) -> Model:
     if config.engine == "vllm":
         from callgate_deployments.engines.vllm_arguments import check_checkpoint
 
-        with own_variables, _environment, env_vars_of(config):
+        with starting_processes, _environment, env_vars_of(config):
             check_checkpoint(model.checkpoint)
     if model.chat:
         print(summary(model.chat.resolved_format))

@@ -92,7 +92,7 @@ def _run_driver(launch: Launch) -> int:
         for_driver = replace(launch, config=config, config_file=None)
         pickle.dump(for_driver, driver.stdin)
         driver.stdin.flush()  # It stays open. Its end tells the driver that this process is gone.
-        status = abs(driver.wait())
+        status = driver.wait()
     except KeyboardInterrupt:
         if deployed_marker(folder).exists():
             _drain(driver, config.drain_timeout_s)
@@ -105,7 +105,7 @@ def _run_driver(launch: Launch) -> int:
     elif logs := keep_logs_and_remove(folder, config.state_folder):
         with suppress(OSError):  # After a hang-up there is no terminal.
             print(f"The cluster's logs are in {logs}", file=sys.stderr)
-    return status
+    return abs(status)
 
 
 def _send_edits(launch: Launch, edits: Connection) -> None:

@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 MAX_ALWAYS_LINKED = 64
 _UNUSED_LINK_S = 30  # With more replicas, a link is closed once it has not been wanted for so long.
-_LINKING_TIMEOUT_S = 0.5  # How long a generation waits for the links that it wants.
+_LINKING_TIMEOUT_S = 0.5  # For how much of a new link's opening generations wait.
 _LASTING_LINKS = 2  # They stay open, so that there is always a link that works.
 _CHECK_EVERY_S = 1
 _ANSWER_TIMEOUT_S = 5
@@ -55,7 +55,7 @@ class ReplicaLinks:
         self.context_length: int | None = None
         self._deployment = deployment
         self._config = config
-        self._new: set[str] = set()  # The replicas whose first link is being made.
+        self._new: dict[str, float] = {}  # Since when each one's first link is being made.
         self._links: set[EngineLink] = set()  # Also those that are opening, or that drain.
         self._may_get_more = True
         self._tasks: dict[str, asyncio.Task[None]] = {}
@@ -94,13 +94,11 @@ class ReplicaLinks:
     async def link_to(self, names: list[str]) -> None:
         """Open any links to these replicas that are missing. Wait for them, but not for long."""
         self._want(names)
-        if self._new.isdisjoint(names):
-            return
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_LINKING_TIMEOUT_S):
-                while not self._new.isdisjoint(names):
-                    self._changed.clear()
-                    await self._changed.wait()
+        while begun := [self._new[name] for name in names if name in self._new]:
+            wait_s = max(begun) + _LINKING_TIMEOUT_S - time.monotonic()
+            if wait_s <= 0:
+                return
+            await self._wait_for_a_change(wait_s)
 
     def usable(self) -> dict[str, EngineLink]:
         """The links to choose from. One that is not responsive is the last resort."""
@@ -129,8 +127,15 @@ class ReplicaLinks:
         while not self.open:
             if not self.listed and not self._may_get_more:
                 raise no_replica()
-            self._changed.clear()
-            await self._changed.wait()
+            await self._wait_for_a_change(_LINKING_TIMEOUT_S if self.is_on_demand else None)
+            if self.is_on_demand and not self.open:  # Those of the lasting links may be silent.
+                self._want(islice(self.ring.nearest_to(os.urandom(8)), _LASTING_LINKS))
+
+    async def _wait_for_a_change(self, timeout_s: float | None) -> None:
+        self._changed.clear()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout_s):
+                await self._changed.wait()
 
     def update_replicas(self, names: set[str], may_get_more: bool) -> None:
         if names != self.listed:
@@ -138,7 +143,7 @@ class ReplicaLinks:
         self.listed = names
         self._may_get_more = may_get_more
         self.open = {name: link for name, link in self.open.items() if name in names}
-        self._new &= names
+        self._new = {name: since for name, since in self._new.items() if name in names}
         self._lasting = heapq.nsmallest(
             _LASTING_LINKS, names, key=lambda name: xxh3_64_intdigest(self._own_key + name.encode())
         )
@@ -150,7 +155,7 @@ class ReplicaLinks:
         for name in names:
             self._wanted_until[name] = until
             if name not in self._tasks:
-                self._new.add(name)
+                self._new[name] = time.monotonic()
                 keep_linked = partial(self._keep_linked, name)
                 self._tasks[name] = start_detached("links to a replica", keep_linked)
         if self._tasks and not self._sharing:
@@ -182,9 +187,9 @@ class ReplicaLinks:
             if name in self._new and first_pauses_s:
                 await asyncio.sleep(first_pauses_s.pop(0))
             elif self._is_wanted(name):
-                self._new.discard(name)
+                self._new.pop(name, None)
                 await asyncio.sleep(_CHECK_EVERY_S)
-        self._new.discard(name)
+        self._new.pop(name, None)
         del self._tasks[name], self._wanted_until[name]
 
     async def _run_link(self, name: str) -> EngineLink:
@@ -227,7 +232,7 @@ class ReplicaLinks:
                 self._config.revision,
             )
         self.open[name] = link
-        self._new.discard(name)
+        self._new.pop(name, None)
         self._deployment.has_been_linked = True
         self.slots = link.info.slots
         self._update_context_length()

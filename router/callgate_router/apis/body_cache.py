@@ -82,21 +82,24 @@ class BodyCache:
         if known.messages:
             self._known.discard(_key(scope, known.text, 0, len(known.text)))
         messages = [*known.messages, *getattr(body, field)[1:]]
-        # With another salt, the time taken must not show what was known.
-        is_others = known.messages and known.cache_salt != body.cache_salt
-        if is_others or len(messages) > MAX_MESSAGES:
+        if known.messages and known.cache_salt != body.cache_salt:
+            return None  # The time taken must not show what was sent with another salt.
+        if len(messages) > MAX_MESSAGES:
             return None
+        self._remember(scope, known, array, messages, body.cache_salt)
+        whole: Body = replace(body, **{field: messages})
+        return whole
 
+    def _remember(
+        self, scope: object, known: _Known, array: bytes, messages: list[Any], salt: str | None
+    ) -> None:
+        """`array` is the text that has the mark in place of what was `known`."""
         settled_text, unsettled_count = _settled_part(array)
         text = known.text + settled_text
         if len(text) >= _STRIDE:
             decoded_bytes = known.decoded_bytes + _decoded_bytes(settled_text)
-            latest = _Known(
-                text, tuple(messages[:-unsettled_count]), decoded_bytes, body.cache_salt
-            )
+            latest = _Known(text, tuple(messages[:-unsettled_count]), decoded_bytes, salt)
             self._known.put(_key(scope, text, 0, len(text)), latest, len(text) + decoded_bytes)
-        whole: Body = replace(body, **{field: messages})
-        return whole
 
     def _find(self, scope: object, raw: bytes, start: int) -> _Known:
         for length in range(len(raw) - start, _STRIDE - 1, -_STRIDE)[:_MAX_STRIDES_BACK]:

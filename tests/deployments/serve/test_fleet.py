@@ -89,3 +89,39 @@ def test_a_new_replica_changes_the_nearest_one_of_few_keys():
     assert {new for old, new in zip(before, after, strict=True) if old != new} == {names[-1]}
     assert max(Counter(after).values()) < 3 * len(keys) / len(names)
     assert sorted(ReplicaRing(names).nearest_to(b"")) == sorted(names)
+
+
+def with_silent_replicas(is_silent):
+    """A link to the stand-ins, of which some never answer."""
+    replicas = StandInReplicas()
+
+    async def link(name, address):
+        await (asyncio.Future() if is_silent(name) else replicas.link(name, address))
+
+    return link
+
+
+def test_a_silent_replica_holds_up_only_the_first_request_near_it(monkeypatch):
+    monkeypatch.setattr(replica_links, "_LINKING_TIMEOUT_S", 2)
+    silent = next(iter(ReplicaRing(f"replica-{number}" for number in range(100)).nearest_to(b"a")))
+
+    async def scenario():
+        router = StandInRouter(with_silent_replicas(lambda name: name == silent), 100)
+        assert await replica_of(router, b"a") != silent
+        assert await asyncio.wait_for(replica_of(router, b"a"), 1.5) != silent
+        await router.close()
+
+    asyncio.run(scenario())
+
+
+def test_a_router_whose_lasting_links_are_silent_tries_other_replicas(monkeypatch):
+    monkeypatch.setattr(replica_links, "_LINKING_TIMEOUT_S", 0.2)
+    asked = {}
+
+    async def scenario():
+        is_among_first_two = lambda name: asked.setdefault(name, len(asked)) < 2  # noqa: E731
+        router = StandInRouter(with_silent_replicas(is_among_first_two), 100)
+        assert asked[await asyncio.wait_for(replica_of(router, b"a"), 30)] >= 2
+        await router.close()
+
+    asyncio.run(scenario())

@@ -3,10 +3,13 @@
 import json
 import random
 import sys
+from datetime import datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 
 from callgate_parsers.derive.analysis import TemplateAnalysis
+from callgate_parsers.templates import template as template_module
 from callgate_parsers.templates.template import Template
 from callgate_router.config.schema import ModelConfig
 from callgate_router.core.errors import RequestError
@@ -87,6 +90,7 @@ def random_step(chance, number):
         calls=now_and_then(1, 2),
         result=text,
     )
+    step = now_and_then([], [Turn("assistant", "First a word.")]) + step
     return step + now_and_then([], [Turn(chance.choice(["user", "system"]), text or "Fine")])
 
 
@@ -101,6 +105,8 @@ def test_every_template_gives_the_same_prompts_step_by_step(name):
     for seed, thinking in enumerate([None, None, Thinking(on=False)]):
         chance = random.Random(f"{name} {seed}")
         turns = history(count=6)
+        if seed == 1:
+            turns.insert(1, Turn("assistant", "How can I help?"))
         for number in range(100, 114):
             later = turns + random_step(chance, number)
             try:
@@ -132,7 +138,7 @@ def test_a_real_tokenizer_gives_the_same_ids_and_reads_only_an_excerpt(granite, 
         lengths.clear()
         assert granite.encode(conversation) == expected
         added += max(lengths) < MIN_TURNS
-    assert added > 45
+    assert added > 20
 
 
 def loop(body, after=""):
@@ -194,3 +200,30 @@ def test_a_switch_in_the_middle_of_the_history_is_not_lost():
     turns = history(lambda number: call_step(number, result="/no_think" * (number == 5)))
     builder.was_added(turns)
     assert not builder.was_added(turns + call_step(50))
+
+
+@shared.needs_templates
+@pytest.mark.parametrize(
+    ("name", "opening", "step"),
+    [
+        ("qwen3", [Turn("assistant", "How can I help?"), OPENING[1]], call_step(50, "Hm")),
+        ("qwen3", [Turn("user", "<tool_response>x</tool_response>")], call_step(50, "Hm")),
+        ("gpt-oss", OPENING, [Turn("assistant", "First a word."), *call_step(50)]),
+    ],
+    ids=["the assistant begins", "a result as the opening", "two replies in a row"],
+)
+def test_a_step_that_no_probe_speaks_for_is_rendered_whole(name, opening, step):
+    builder = Builder(rendering.renderer(name))
+    thoughts = history(lambda number: call_step(number, "Hm"))[len(OPENING) :]
+    turns = opening + answer_step(40) + thoughts + call_step(41)
+    builder.was_added(turns)
+    assert not builder.was_added(turns + step)
+
+
+def test_the_same_conversation_gets_the_new_date_on_the_next_day(monkeypatch):
+    builder = builder_of("{{ strftime_now('%F') }}" + loop("{{ m.content }}"))
+    builder.was_added(history())
+    assert builder.was_added(history())
+    tomorrow = SimpleNamespace(now=lambda zone: datetime.now(zone) + timedelta(days=1))
+    monkeypatch.setattr(template_module, "datetime", tomorrow)
+    assert not builder.was_added(history())

@@ -7,12 +7,13 @@ from typing import NamedTuple, Protocol
 from msgspec import json
 from xxhash import xxh3_128_digest
 
+from callgate_parsers.templates.template import strftime_now
 from callgate_router.core.ids import Ids
 from callgate_router.core.request import Conversation, Thinking, Turn
 from callgate_router.core.sized_cache import SizedCache
 from callgate_router.models.prompts.renderer import Renderer
-from callgate_router.models.prompts.step_proof import PROVABLE_KINDS, is_step_proven
-from callgate_router.models.prompts.steps import Step, StepKind, add_step, last_step
+from callgate_router.models.prompts.step_proof import is_step_proven
+from callgate_router.models.prompts.steps import StepKind, add_step, last_step
 
 MIN_TURNS = 16  # With fewer, two excerpts cost more than the whole.
 # A proof renders the client's variables about 80 times, so they must be small.
@@ -58,8 +59,9 @@ class GrowingPrompts:
         variables = json.encode(conversation.template_arguments)
         if len(variables) > _MAX_VARIABLES_BYTES or not conversation.add_generation_prompt:
             return None
-        settings = (scope, conversation.thinking, variables)
-        settings_key = xxh3_128_digest(json.encode((settings, conversation.tools)))
+        thinking, tools = conversation.thinking, conversation.tools
+        today = strftime_now("%F")  # Some templates write it.
+        settings_key = xxh3_128_digest(json.encode((scope, thinking, variables, tools, today)))
         step = last_step(self._renderer.reshape(conversation, scope))
         turns = step.conversation.turns
         if same := self._find(settings_key, turns):  # As after a count of its tokens.
@@ -68,7 +70,11 @@ class GrowingPrompts:
         encode = partial(self._encode_in_first_form, scope, max_tokens)
         earlier = self._find(settings_key, turns[: step.start])
         ids = None
-        if earlier and self._may_add(step, settings):
+        if (
+            earlier
+            and step.is_like_the_probes
+            and self._is_proven(step.kind, bool(tools), thinking, variables)
+        ):
             ids = add_step(earlier.ids, step, encode, self._encoder.has_cut_point)
         ids = ids or encode(step.conversation)
         if earlier:
@@ -82,15 +88,6 @@ class GrowingPrompts:
     def _find(self, settings_key: bytes, turns: list[Turn]) -> LatestPrompt | None:
         found = self._cache.get(_key(settings_key, turns)) if turns else None
         return found if found and found.turns == turns else None
-
-    def _may_add(self, step: Step, settings: tuple[str | None, Thinking | None, bytes]) -> bool:
-        _, thinking, variables = settings
-        has_tools = bool(step.conversation.tools)
-        return (
-            step.kind in PROVABLE_KINDS
-            and step.stands_alone
-            and self._is_proven(step.kind, has_tools, thinking, variables)
-        )
 
     def _prove(
         self, kind: StepKind, has_tools: bool, thinking: Thinking | None, variables: bytes

@@ -8,15 +8,12 @@ from msgspec.structs import replace
 
 from callgate_parsers.derive.probes import FIRST, QUESTION, THOUGHT, TWO_CALL_REPLY
 from callgate_router.core.request import Conversation, PastCall, Turn
-from callgate_router.models.prompts.steps import StepKind, add_step, last_step
+from callgate_router.models.prompts.steps import ANSWER, CALL, StepKind, add_step, last_step
 
 Reshape = Callable[[Conversation], Conversation]
 Render = Callable[[Conversation], str | None]
 
-_CALL = ("assistant", "tool")
-_ANSWER = ("assistant", "user")
 _NOTE_ROLES: tuple[Literal["user", "system"], ...] = ("user", "system")
-PROVABLE_KINDS = (_CALL, _ANSWER, *((*_CALL, role) for role in _NOTE_ROLES))
 
 
 class _Shape(NamedTuple):
@@ -32,10 +29,10 @@ class _Shape(NamedTuple):
 
 # Each is followed by a plain step, so that an excerpt shows nothing of it.
 _EARLIER_STEPS = (
-    [_Shape(_CALL, reasons=True)] * 2,
-    [_Shape(_ANSWER, reasons=True), _Shape(_CALL, reasons=True)],
-    [_Shape(_CALL, call_count=2), _Shape(_CALL, has_text=True)],
-    [_Shape(_ANSWER, repeats=True), _Shape(_CALL, repeats=True)],
+    [_Shape(CALL, reasons=True)] * 2,
+    [_Shape(ANSWER, reasons=True), _Shape(CALL, reasons=True)],
+    [_Shape(CALL, call_count=2), _Shape(CALL, has_text=True)],
+    [_Shape(ANSWER, repeats=True), _Shape(CALL, repeats=True)],
 )
 _LONG_HISTORY_STEPS = 48  # For a template that keeps or shortens only its latest messages.
 
@@ -75,7 +72,7 @@ def is_step_proven(
     ]
     return are_added_rightly([plain] * _LONG_HISTORY_STEPS, [plain]) and all(
         are_added_rightly([*earlier, _Shape(last_kind, repeats=True)], new_steps)
-        for earlier, last_kind in product(_EARLIER_STEPS, (_CALL, _ANSWER))
+        for earlier, last_kind in product(_EARLIER_STEPS, (CALL, ANSWER))
     )
 
 

@@ -10,11 +10,12 @@ the whole prompt ends in the same way, then it changes the whole prompt alike:
     the new prompt          [opening][many steps][last step][new step]
 
 That does not hold for a template that rewrites what lies between, as many do with reasoning after a
-new question. `step_proof.py` finds those.
+new question. `step_proof.py` finds those with probes, and `Step.is_like_the_probes` admits only
+steps for which the probes can speak.
 """
 
 from collections.abc import Callable
-from itertools import groupby
+from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
@@ -26,7 +27,11 @@ from callgate_router.models.prompts.image_marks import IMAGE_MARK
 
 Rendered = TypeVar("Rendered", str, Ids)
 StepKind = tuple[str, ...]
-"""The roles in a step, in order and with no role twice in a row."""
+"""The roles in a step, in order. Any number of results in a row count as one."""
+
+CALL: StepKind = ("assistant", "tool")
+ANSWER: StepKind = ("assistant", "user")
+_PROBED_KINDS = (CALL, ANSWER, (*CALL, "user"), (*CALL, "system"))
 
 
 class Step(NamedTuple):
@@ -41,10 +46,31 @@ class Step(NamedTuple):
 
     @property
     def kind(self) -> StepKind:
-        return tuple(role for role, _ in groupby(turn.role for turn in self.turns))
+        roles = [turn.role for turn in self.turns]
+        pairs = pairwise(["", *roles])
+        return tuple(role for before, role in pairs if not before == role == "tool")
 
     @property
-    def stands_alone(self) -> bool:
+    def previous(self) -> "Step":
+        turns = self.conversation.turns[: self.start]
+        return last_step(replace(self.conversation, turns=turns))
+
+    @property
+    def is_like_the_probes(self) -> bool:
+        turns, previous = self.conversation.turns, self.previous
+        opening = turns[: _end_of_opening(turns)]
+        return (
+            self.kind in _PROBED_KINDS
+            and previous.kind in _PROBED_KINDS
+            and [turn.role for turn in opening[-1:]] == ["user"]
+            # Whether reasoning is shown can depend on any earlier turn. The previous step's is in
+            # both the excerpt and the whole prompt, which shows that the two agree on that.
+            and (bool(previous.turns[0].reasoning) or not self.turns[0].reasoning)
+            and self._stands_alone
+        )
+
+    @property
+    def _stands_alone(self) -> bool:
         """Whether it has nothing that a template would look up or count in earlier turns."""
         earlier = self.conversation.turns[: self.start]
         earlier_ids = {turn.call_id for turn in earlier}
@@ -67,25 +93,29 @@ def add_step(
 ) -> Rendered | None:
     """Return the prompt with the step, given the one without. None: the excerpt cannot tell.
 
-    `is_firm` gets what stays of the excerpt's last step, and says if that is enough to go by.
+    `is_firm` gets what stays of the excerpt's last step, and says if that is enough to go by. For
+    text, anything is. Ids must have a place from which the tokenizer starts anew.
     """
     turns = step.conversation.turns
-    first_reply = next(index for index, turn in enumerate(turns) if turn.role == "assistant")
-    excerpt = turns[:first_reply] + turns[_start_of_last_step(turns[: step.start]) : step.start]
+    excerpt = turns[: _end_of_opening(turns)] + step.previous.turns
     before = render(replace(step.conversation, turns=excerpt))
     if not before:
         return None
     shared_ending = common_prefix_length(before[::-1], earlier[-len(before) :][::-1])
-    opening = len(before) - shared_ending
-    if before[:opening] != earlier[:opening]:
+    ending_start = len(before) - shared_ending
+    if before[:ending_start] != earlier[:ending_start]:
         return None
     after = render(replace(step.conversation, turns=excerpt + step.turns))
     if not after:
         return None
     unchanged = common_prefix_length(before, after)
-    if not is_firm(before[opening:unchanged]):
+    if not is_firm(before[ending_start:unchanged]):
         return None
     return earlier[: len(earlier) - len(before) + unchanged] + after[unchanged:]
+
+
+def _end_of_opening(turns: list[Turn]) -> int:
+    return next((index for index, turn in enumerate(turns) if turn.role == "assistant"), 0)
 
 
 def _start_of_last_step(turns: list[Turn]) -> int:
