@@ -215,9 +215,10 @@ def test_a_switch_in_the_middle_of_the_history_is_not_lost():
 def test_a_step_that_no_probe_speaks_for_is_rendered_whole(name, opening, step):
     builder = Builder(rendering.renderer(name))
     thoughts = history(lambda number: call_step(number, "Hm"))[len(OPENING) :]
-    turns = opening + answer_step(40) + thoughts + call_step(41)
-    builder.was_added(turns)
-    assert not builder.was_added(turns + step)
+    turns = opening + answer_step(40) + thoughts
+    for earlier in (turns, turns + call_step(41), turns + call_step(42) + call_step(43)):
+        builder.was_added(earlier)
+        assert not builder.was_added(earlier + step)
 
 
 def test_the_same_conversation_gets_the_new_date_on_the_next_day(monkeypatch):

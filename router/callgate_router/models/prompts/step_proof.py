@@ -27,7 +27,7 @@ class _Shape(NamedTuple):
     repeats: bool = False
 
 
-# Each is followed by a plain step, so that an excerpt shows nothing of it.
+# Each is followed by plain steps, so that an excerpt shows nothing of it.
 _EARLIER_STEPS = (
     [_Shape(CALL, reasons=True)] * 2,
     [_Shape(ANSWER, reasons=True), _Shape(CALL, reasons=True)],
@@ -71,7 +71,7 @@ def is_step_proven(
         _Shape(kind, has_text=True, call_count=2),
     ]
     return are_added_rightly([plain] * _LONG_HISTORY_STEPS, [plain]) and all(
-        are_added_rightly([*earlier, _Shape(last_kind, repeats=True)], new_steps)
+        are_added_rightly(earlier + [_Shape(last_kind, repeats=True)] * 2, new_steps)
         for earlier, last_kind in product(_EARLIER_STEPS, (CALL, ANSWER))
     )
 

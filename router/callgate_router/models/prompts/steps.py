@@ -1,15 +1,17 @@
 """Finding a conversation's prompt from the prompt that it had one step earlier.
 
 A *step* is a reply with what follows it, such as a call and its result. An *excerpt* has only a
-conversation's opening and its last step. If a step changes only the end of an excerpt's prompt, and
-the whole prompt ends in the same way, then it changes the whole prompt alike:
+conversation's opening and its last two steps. If a step changes only the end of an excerpt's
+prompt, and the whole prompt ends in the same way, then it changes the whole prompt alike:
 
-    the earlier prompt      [opening][many steps][last step]
-    its excerpt             [opening]            [last step]
-    the excerpt, one later  [opening]            [last step][new step]
-    the new prompt          [opening][many steps][last step][new step]
+    the earlier prompt      [opening][many steps][two steps]
+    its excerpt             [opening]            [two steps]
+    the excerpt, one later  [opening]            [two steps][new step]
+    the new prompt          [opening][many steps][two steps][new step]
 
-That does not hold for a template that rewrites what lies between, as many do with reasoning after a
+With only one step, whatever the excerpt lacked at its start would pass for part of the many.
+
+This does not hold for a template that rewrites what lies between, as many do with reasoning after a
 new question. `step_proof.py` finds those with probes, and `Step.is_like_the_probes` admits only
 steps for which the probes can speak.
 """
@@ -62,6 +64,7 @@ class Step(NamedTuple):
         return (
             self.kind in _PROBED_KINDS
             and previous.kind in _PROBED_KINDS
+            and previous.previous.kind in _PROBED_KINDS
             and [turn.role for turn in opening[-1:]] == ["user"]
             # Whether reasoning is shown can depend on any earlier turn. The previous step's is in
             # both the excerpt and the whole prompt, which shows that the two agree on that.
@@ -93,11 +96,11 @@ def add_step(
 ) -> Rendered | None:
     """Return the prompt with the step, given the one without. None: the excerpt cannot tell.
 
-    `is_firm` gets what stays of the excerpt's last step, and says if that is enough to go by. For
+    `is_firm` gets what stays of the excerpt's steps, and says if that is enough to go by. For
     text, anything is. Ids must have a place from which the tokenizer starts anew.
     """
     turns = step.conversation.turns
-    excerpt = turns[: _end_of_opening(turns)] + step.previous.turns
+    excerpt = turns[: _end_of_opening(turns)] + turns[step.previous.previous.start : step.start]
     before = render(replace(step.conversation, turns=excerpt))
     if not before:
         return None
