@@ -95,7 +95,7 @@ def growing_histories(model):
         {"role": "system", "content": "You are a coding agent."},
         {"role": "user", "content": "Mend it."},
     ]
-    while len(model.encode(request_body(messages).conversation())) < STARTING_TOKENS:
+    while len(model.encode(request_body(messages).to_conversation())) < STARTING_TOKENS:
         messages += call_and_result(len(messages))
     histories = []
     for number in range(1000, 1000 + TIMED_TURNS):
@@ -143,7 +143,7 @@ def measure(model, reference):
 def longest_stall_ms(model):
     """Return the event loop's longest wait while a thread encodes a million new tokens."""
     text = "".join(random_excerpt() for _ in range(RESULTS_IN_A_MILLION_TOKENS))
-    conversation = request_body([{"role": "user", "content": text}]).conversation()
+    conversation = request_body([{"role": "user", "content": text}]).to_conversation()
 
     async def watch_the_loop():
         encoding = asyncio.ensure_future(asyncio.to_thread(model.encode, conversation))

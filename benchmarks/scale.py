@@ -31,7 +31,7 @@ start_cluster = partial(replay_cluster, max_running_requests=MAX_STREAMS)
 
 def open_stream(session, server, number, **fields):
     """Return the context manager of a streamed chat with a new prompt."""
-    body = {"messages": [user(chat_prompt(number))], "stream": True, **fields}
+    body = {"messages": [user(chat_prompt(number, "#words"))], "stream": True, **fields}
     return session.post(f"{server.url}/v1/chat/completions", json=body, raise_for_status=True)
 
 

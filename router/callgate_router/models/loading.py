@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 from callgate_router.config.schema import ModelConfig
 from callgate_router.core.errors import ConfigError
@@ -20,9 +21,9 @@ def load_beside_others(config: ModelConfig, warms_up: bool = False) -> Model:
     and plugins in ways that are not safe in two threads. `warms_up` is for a router.
     """
     checkpoint = Checkpoint(config)
-    with _loading:
+    with _loading, ThreadPoolExecutor(1) as meanwhile:
         if warms_up:
-            threading.Thread(target=checkpoint.tokenizer.warm_up, daemon=True).start()
+            meanwhile.submit(checkpoint.tokenizer.warm_up)
         model = Model(config)
     for name, adapter in model.adapters.items():
         if adapter.problem:

@@ -75,7 +75,8 @@ class HuggingFaceTokenizer:
         return SegmentEncoder(self.reference, self.control_tokens)
 
     def warm_up(self) -> None:
-        _ = self.fast
+        if self.fast:
+            self.fast.encode_batch(list(_PROBE_TEXTS))  # Its first batch starts its threads.
 
     def encode(self, text: str, add_special_tokens: bool = False) -> list[int]:
         return self.encode_batch([text], add_special_tokens)[0]
