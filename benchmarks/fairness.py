@@ -12,7 +12,6 @@ import statistics
 import tempfile
 import time
 from collections import Counter
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import NamedTuple
 
@@ -113,8 +112,7 @@ async def measure(url, replicas):
 
 def run(replicas):
     """Start a cluster with this many engine replicas, and return its `Result`."""
-    # Standard output is dropped, since `cluster` prints the server's log as it ends.
-    with tempfile.TemporaryDirectory() as folder, redirect_stdout(None):
+    with tempfile.TemporaryDirectory() as folder:
         model = {
             "model": SMALL,
             "engine": "replay",
@@ -127,6 +125,7 @@ def run(replicas):
         config_file = Path(folder, "config")
         config_file.write_text(json.dumps({"models": [model]} | tenants))
         with cluster("--config", config_file) as server:
+            server.log_is_wanted = False
             time.sleep(5 * replicas)  # It is healthy with one replica, so wait for the others.
             return asyncio.run(measure(server.url, replicas))
 

@@ -12,7 +12,7 @@ from contextlib import ExitStack
 import httpx
 from PIL import Image, ImageDraw
 
-from benchmarks.real_servers import SERVERS, cpu_seconds, serving
+from benchmarks.real_servers import SERVERS, front_and_total_cpu_s, serving
 from benchmarks.tables import median_and_range, print_heading, print_row
 from tests.support.models import SMOLVLM
 from tests.support.pictures import image_part, text_part
@@ -35,10 +35,10 @@ def screenshot_turn(number):
 
 
 def cpu_during(url, work):
-    """Return the two figures of `cpu_seconds` for the work, and its duration."""
-    before, started_at = cpu_seconds(url), time.monotonic()
+    """Return the two figures of `front_and_total_cpu_s` for the work, and its duration."""
+    before, started_at = front_and_total_cpu_s(url), time.monotonic()
     work()
-    used = [after - start for after, start in zip(cpu_seconds(url), before, strict=True)]
+    used = [after - start for after, start in zip(front_and_total_cpu_s(url), before, strict=True)]
     return used, time.monotonic() - started_at
 
 

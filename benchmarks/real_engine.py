@@ -7,7 +7,7 @@ servers are started in turn. Flags that it does not know go to both.
 import argparse
 import time
 
-from benchmarks.real_servers import SERVERS, cpu_seconds, serving
+from benchmarks.real_servers import SERVERS, front_and_total_cpu_s, serving
 from benchmarks.tables import median_and_range, print_heading, print_row
 from benchmarks.throughput import server_throughput
 from tests.support.models import SMOLLM
@@ -15,9 +15,9 @@ from tests.support.models import SMOLLM
 
 def measure(options, url):
     """Return the tokens a second, and the CPU outside the engine in percent of a core."""
-    before, started_at = cpu_seconds(url)[0], time.monotonic()
+    before, started_at = front_and_total_cpu_s(url)[0], time.monotonic()
     tokens_per_s = server_throughput(options, url)
-    cores = (cpu_seconds(url)[0] - before) / (time.monotonic() - started_at)
+    cores = (front_and_total_cpu_s(url)[0] - before) / (time.monotonic() - started_at)
     return tokens_per_s, 100 * cores
 
 

@@ -38,7 +38,7 @@ def serving(program, model, flags):
             server.terminate()
 
 
-def cpu_seconds(url):
+def front_and_total_cpu_s(url):
     """The CPU time so far of the server at this URL: outside vLLM's engine, and in all."""
     port = url.rpartition(":")[2]
     [server] = [child for child in psutil.Process().children() if port in child.cmdline()]

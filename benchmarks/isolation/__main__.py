@@ -7,7 +7,7 @@ import random
 import tempfile
 import time
 from collections import Counter
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -41,6 +41,7 @@ def serving(engine):
         config = {"models": [model], "usage_log": "usage"} | access(**{COSTLY: {}, VICTIM: {}})
         Path(folder, "config").write_text(json.dumps(config))
         with cluster("--config", Path(folder, "config"), "--state-dir", folder) as server:
+            server.log_is_wanted = False
             [router] = server.descendants("callgate:router")
             yield server, router
 
@@ -110,8 +111,7 @@ def main():
     options = parser.parse_args()
     is_replay = options.engine == "replay"
 
-    # Standard output is dropped, since `cluster` prints the server's log as it ends.
-    with redirect_stdout(None), serving(options.engine) as (server, router):
+    with serving(options.engine) as (server, router):
         engines = server.descendants(":engine-")
         with victim_streaming(server.port, tokens=30_000 if is_replay else 1000) as longest_gap:
             measure = partial(effect_of, router=router, longest_gap=longest_gap)

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from benchmarks.routing.workers import MODEL, REPLICAS
@@ -55,19 +55,13 @@ def _start_callgate(stack, folder, routing):
     model = MODEL | {"replicas": REPLICAS, "routing": routing}
     config = {"models": [model], "database": "none", "log_requests": False, "state_dir": "state"}
     (folder / "callgate.yaml").write_text(json.dumps(config))
-    server = stack.enter_context(_quiet_cluster("--config", folder / "callgate.yaml"))
+    server = stack.enter_context(cluster("--config", folder / "callgate.yaml"))
+    server.log_is_wanted = False
     wait_for(
         lambda: len(server.http.get("/admin/status").json()["models"]["m"]["loads"]) == REPLICAS,
         600,
     )
     return server.url
-
-
-@contextmanager
-def _quiet_cluster(*words):
-    """`cluster` prints the server's log as it ends."""
-    with redirect_stdout(sys.stderr), cluster(*words) as server, redirect_stdout(sys.__stdout__):
-        yield server
 
 
 def _start_ray(stack, folder, port):

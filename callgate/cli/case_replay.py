@@ -48,7 +48,7 @@ def _replay_output(case: Case, output: CaseOutput, format: Format) -> bool:
             events.append(tracker.track(event))
     for call in tracker.calls:
         if call.schema and call.is_well_formed:
-            [call.fits_schema] = which_fit(call.schema.value, [call.arguments.getvalue()])
+            [call.fits_schema] = which_fit(call.schema.value, [call.arguments])
     outcomes = tracker.outcomes(parser, output.was_cut)
 
     marks = parser.marks if isinstance(parser, StreamParser) else []

@@ -8,7 +8,8 @@ from callgate_deployments.serve.names import application_name, deployment_name, 
 from callgate_deployments.serve.placement import placement
 from callgate_deployments.serve.scaling import SURGE_PERCENT, engine_scaling
 from callgate_router.config.keys import key_digest
-from callgate_router.config.loading import load_access, parse_config
+from callgate_router.config.loading import parse_config
+from callgate_router.config.tenants_file import load_access
 from helm.generate.files import generated
 from tests.helm.chart import EXAMPLES, needs, notes, render
 

@@ -22,7 +22,8 @@ from callgate.cli import main
 from callgate_deployments.engines.queue import QueuedEngine
 from callgate_deployments.engines.selection import engine_class
 from callgate_deployments.metrics.engine_metrics import engine_metrics
-from callgate_router.config.loading import load_access, load_config, parse_config
+from callgate_router.config.loading import load_config, parse_config
+from callgate_router.config.tenants_file import load_access
 from callgate_router.http.app import create_app
 from callgate_router.models.catalog import Catalog
 from callgate_router.models.model import Model

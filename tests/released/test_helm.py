@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from callgate_router.config.loading import load_access, parse_config
+from callgate_router.config.loading import parse_config
+from callgate_router.config.tenants_file import load_access
 from tests.helm.chart import needs, render
 from tests.helm.pods import needs_namespaces
 from tests.released import snapshots

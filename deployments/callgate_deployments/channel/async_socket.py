@@ -10,6 +10,7 @@ _MESSAGES_PER_TURN = 64  # Of the event loop, so that a busy socket does not sta
 _EVENTS = int(zmq.EVENTS)
 _READABLE = int(zmq.POLLIN)
 _NO_WAIT = int(zmq.NOBLOCK)
+_MORE_FRAMES = int(zmq.SNDMORE)
 
 
 class AsyncSocket:
@@ -30,7 +31,7 @@ class AsyncSocket:
     def send(self, *frames: bytes) -> None:
         """Send one message. Raises `zmq.Again` if the peer is gone or has stopped reading."""
         for frame in frames[:-1]:
-            self._socket.send(frame, _NO_WAIT | zmq.SNDMORE)
+            self._socket.send(frame, _NO_WAIT | _MORE_FRAMES)
         self._socket.send(frames[-1], _NO_WAIT)
         if self._has_message():  # Sending can swallow the descriptor's signal.
             self._loop.call_soon(self._read)

@@ -5,7 +5,6 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -88,14 +87,6 @@ class RouterSocket:
                 raise
 
 
-@dataclass(slots=True)
-class _Stream:
-    """An order that is not yet fully answered."""
-
-    emit: Callable[[Any], None]
-    ended: "asyncio.Future[EngineLink | None]"  # With the link that it was handed over to, if any.
-
-
 class EngineLink:
     """A router's link to one replica. It calls `on_open` once the replica has said `Hello`."""
 
@@ -106,7 +97,10 @@ class EngineLink:
     def __init__(self, socket: RouterSocket, on_open: Callable[[], None]) -> None:
         link_id = os.urandom(8).hex().encode()
         self.address = LinkAddress(socket.endpoint, socket.key, link_id)
-        self.streams: dict[str, _Stream] = {}  # By the id of the order.
+        # These two have an entry for each order that is not yet fully answered, by its id: what
+        # takes its updates, and its end, with the link that it was handed over to, if any.
+        self.streams: dict[str, Callable[[Any], None]] = {}
+        self._endings: dict[str, asyncio.Future[EngineLink | None]] = {}
         self.last_heard = time.monotonic()
         self.failed_at = float("-inf")  # When its engine was last found to be down.
         self.is_open = False
@@ -186,12 +180,12 @@ class EngineLink:
             self.view.update(news)
         streams = self.streams
         for id, update in report.updates:
-            if not (stream := streams.get(id)):
+            if not (emit := streams.get(id)):
                 continue  # It has been aborted.
             if type(update) is Tokens:  # Nearly every update is, so this case costs no more calls.
-                stream.emit(update)
+                emit(update)
             else:
-                self._receive_update(id, stream, update)
+                self._receive_update(id, update)
 
     def close(self) -> None:
         """End the link. Its streams fail with `EngineLost`."""
@@ -204,10 +198,12 @@ class EngineLink:
         if self.is_closed:
             raise unavailable("The link to the engine has closed.", EngineDown)
         self._send(order)
-        self.streams[order.id] = _Stream(emit, asyncio.get_running_loop().create_future())
+        self.streams[order.id] = emit
+        self._endings[order.id] = asyncio.get_running_loop().create_future()
         try:
-            return await self.streams[order.id].ended
+            return await self._endings[order.id]
         finally:
+            del self._endings[order.id]
             if self.streams.pop(order.id, None):
                 self._send(Abort(order.id))
 
@@ -225,11 +221,11 @@ class EngineLink:
         self.is_open = True
         self._on_open()
 
-    def _receive_update(self, id: str, stream: _Stream, update: Answer) -> None:
+    def _receive_update(self, id: str, update: Answer) -> None:
         if isinstance(update, Failed):
             self._end(id, update.to_error())
             return
-        stream.emit(update)
+        self.streams[id](update)
         if isinstance(update, Finished | Pooled | Prefilled | GrammarVerdict | ImageTokens):
             self._end(id, None)
         elif isinstance(update, Started):
@@ -238,7 +234,8 @@ class EngineLink:
             self.view.note_heard(id)
 
     def _end(self, id: str, outcome: "Exception | EngineLink | None") -> None:
-        ended = self.streams.pop(id).ended
+        del self.streams[id]
+        ended = self._endings[id]
         if ended.cancelled():
             return
         if isinstance(outcome, Exception):

@@ -1,10 +1,11 @@
 """An engine that plays scripted text as real token ids, for tests and benchmarks."""
 
 import asyncio
+from collections import deque
 from collections.abc import Iterator
 from functools import cache
 from itertools import chain, cycle, islice
-from operator import eq, length_hint
+from operator import eq
 
 import msgspec
 from msgspec.structs import replace
@@ -92,8 +93,8 @@ class ReplayEngine:
             (entry.match, checkpoint.tokenizer.encode_marked(entry.text))
             for entry in read_script(config)
         ]
-        # The running generations, by the future that is done when each has finished.
-        self._playing: dict[asyncio.Future[None], tuple[Iterator[Output], EmitOutput]] = {}
+        # What each running generation has yet to play, by the future that is done at its end.
+        self._playing: dict[asyncio.Future[None], tuple[deque[Output], EmitOutput]] = {}
         self._next_step: asyncio.TimerHandle | None = None
 
     @staticmethod
@@ -121,15 +122,15 @@ class ReplayEngine:
         loop = asyncio.get_running_loop()
         finished = loop.create_future()
         reply, last_output = self._reply(generation)
-        to_play = iter(reply[:-1])
-        self._playing[finished] = (chain(map(_one_token, to_play), [last_output]), emit)
+        to_play = deque[Output]([*map(_one_token, reply[:-1]), last_output])
+        self._playing[finished] = (to_play, emit)
         if not self._next_step:
             self._next_step = loop.call_later(0, self._step, loop.time())
         try:
             await finished
         finally:
             del self._playing[finished]
-            played = reply[: len(reply) - 1 - length_hint(to_play)]
+            played = reply[: len(reply) - max(1, len(to_play))]
             self._prefill.keep(generation, played)  # No step has read the last token.
 
     async def expand_image(self, query: ImageQuery, picture: Picture) -> list[int]:
@@ -186,7 +187,7 @@ class ReplayEngine:
     def _step(self, due: float) -> None:
         for finished, (outputs, emit) in self._playing.items():
             if not finished.done():
-                output = next(outputs)
+                output = outputs.popleft()
                 emit(output)
                 if type(output) is Finished:
                     finished.set_result(None)

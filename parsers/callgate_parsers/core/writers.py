@@ -36,7 +36,7 @@ class ProseWriter:
     def __init__(self, event_class: type[Text] | type[Reasoning], events: list[Event]) -> None:
         self._event_class = event_class
         self._events = events
-        self._held_space: list[str] = []
+        self._held_space: list[str] | None = None
         self._has_written = False
         self._after_markup = False
 
@@ -48,19 +48,18 @@ class ProseWriter:
     def write(self, text: str) -> None:
         visible = text.rstrip()
         if not visible:
+            self._held_space = self._held_space or []
             self._held_space.append(text)
             return
-        trailing_space = text[len(visible) :]
-        if self._held_space:
-            visible = "".join(self._held_space) + visible
-            self._held_space.clear()
+        held_space = self._held_space
+        self._held_space = None if visible == text else [text[len(visible) :]]
+        if held_space:
+            visible = "".join(held_space) + visible
         if self._after_markup and not self._has_written:
             visible = _strip_leading_space(visible)
         self._events.append(self._event_class(visible))
         self._has_written = True
         self._after_markup = False
-        if trailing_space:
-            self._held_space.append(trailing_space)
 
     def note_markup(self) -> None:
         """Note that a call or a marker stood here."""
@@ -70,7 +69,7 @@ class ProseWriter:
         """End the prose. The held whitespace goes out, unless markup was the last thing read."""
         if self._held_space and not self._after_markup:
             self._events.append(self._event_class("".join(self._held_space)))
-        self._held_space.clear()
+        self._held_space = None
 
 
 def _strip_leading_space(text: str) -> str:

@@ -1,6 +1,6 @@
 """Reads and validates a configuration. Every mistake is a `ConfigError` that names the key."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -8,13 +8,11 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from callgate_router.config.access import AccessConfig
-from callgate_router.config.adapters import adapter_names_of_entry
 from callgate_router.config.database import sqlite_path, sqlite_url
 from callgate_router.config.files import absolute_path, find_path
 from callgate_router.config.model import ModelConfig
 from callgate_router.config.schema import ClusterConfig, Config
-from callgate_router.config.section import Section, respell_keys
+from callgate_router.config.section import Section
 from callgate_router.config.slips import check_for_slips
 from callgate_router.config.yaml_files import YamlError, parse_as_written, parse_yaml
 from callgate_router.core.errors import ConfigError
@@ -45,7 +43,7 @@ def parse_model(data: object) -> ModelConfig:
 
 def load_config(path: Path) -> Config:
     """Read and validate a YAML file. Relative paths in it are looked up beside it first."""
-    with _errors_naming_file(path):
+    with errors_naming_file(path):
         text = path.read_bytes()
         config = parse_config(parse_yaml(text), path.parent)
         check_for_slips(parse_as_written(text), other_keys={}, text=text)
@@ -68,51 +66,8 @@ def parse_cluster_arguments(arguments: object) -> ClusterConfig:
 
 def load_yaml(path: Path) -> object:
     """Read a YAML file as plain data. An empty file is an empty mapping."""
-    with _errors_naming_file(path):
+    with errors_naming_file(path):
         return parse_yaml(path.read_bytes())
-
-
-def load_access(config: ClusterConfig, text: bytes, served_names: Collection[str]) -> AccessConfig:
-    """Return the tenants and keys of `config`, together with those in its `tenants_file`.
-
-    `text` is that file's content. It may be a whole configuration, whose other keys are ignored.
-    Besides the `served_names`, tenants may then list the models and routes that only the file has,
-    since the file can change before the routers have heard of them.
-    """
-    with _errors_naming_file(Path(config.tenants_file or "")):
-        data = parse_yaml(text)
-        upcoming_names = []
-        if isinstance(data, dict):
-            upcoming_names = _declared_names(data)
-            ignored = Config.model_fields.keys() - AccessConfig.model_fields.keys()
-            data = {key: value for key, value in respell_keys(data).items() if key not in ignored}
-        from_file = validate(AccessConfig, data, folders=[])
-        other_keys = {key: getattr(config, key) for key in AccessConfig.model_fields}
-        check_for_slips(parse_as_written(text), other_keys, text)
-        merged = {key: value + getattr(from_file, key) for key, value in other_keys.items()}
-        access = validate(AccessConfig, merged, folders=[])
-        access.check_models([*upcoming_names, *served_names])
-        if not config.database_url:
-            if config.capture:
-                raise ValueError("capture, which --enable-log-requests sets, needs a `database`")
-            access.check_needs_no_database()
-        return access
-
-
-def _declared_names(keys: dict[Any, Any]) -> list[str]:
-    """Return the names of the models, adapters and routes in an unvalidated configuration."""
-    if "models" not in keys:
-        return []
-    models, routes = keys["models"], keys.get("routes")
-    if not (models and isinstance(models, list) and all(isinstance(each, dict) for each in models)):
-        raise ValueError(
-            "models, at the top level, must be a list of mappings: a tenant's list must be indented"
-        )
-    entries = models + (routes if isinstance(routes, list) else [])
-    mappings = [entry for entry in entries if isinstance(entry, dict)]
-    return [
-        name for each in mappings for name in names_of_entry(each) + adapter_names_of_entry(each)
-    ]
 
 
 def names_of_entry(entry: dict[Any, Any]) -> tuple[str, ...]:
@@ -165,7 +120,7 @@ def validate(section: type[SectionT], data: object, folders: list[Path]) -> Sect
 
 
 @contextmanager
-def _errors_naming_file(path: Path) -> Iterator[None]:
+def errors_naming_file(path: Path) -> Iterator[None]:
     """Turn any failure to read, parse or validate into a `ConfigError` that begins with `path`."""
     try:
         yield

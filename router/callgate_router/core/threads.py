@@ -3,15 +3,18 @@
 import asyncio
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from threading import Lock
 from typing import Any, Protocol, TypeVar
 
 T = TypeVar("T")
 THREADS = 32
 THREADS_PER_TENANT = 3
+_STUCK_AFTER_S = 0.01
 
-_Queue = OrderedDict[Future[Any], Callable[[], Any]]  # Jobs that wait, by their result.
+_Job = tuple[asyncio.Future[Any], Callable[[], Any]]
+_Queue = OrderedDict[asyncio.Future[Any], Callable[[], Any]]  # Jobs that wait, by their result.
 
 
 class InThread(Protocol):
@@ -23,17 +26,19 @@ class InThread(Protocol):
 class TenantThreadPool:
     """A thread pool of which no tenant can take more than a few threads.
 
-    The thread that ends a job starts the tenant's next one itself. Leaving that to the event loop
-    would delay it whenever the loop is busy with tokens.
+    A tenant's worker takes its next job itself. Leaving that to the event loop would delay it
+    whenever the loop is busy with tokens. A further worker starts only if the tenant's queue is
+    stuck behind a long job, since for short ones it would only fight over the GIL.
     """
 
     def __init__(
         self, threads_per_tenant: int = THREADS_PER_TENANT, threads: int = THREADS
     ) -> None:
         self._threads_per_tenant = threads_per_tenant
+        self._threads = threads
         self._pool = ThreadPoolExecutor(threads, "tenants")
         self._waiting: defaultdict[str, _Queue] = defaultdict(OrderedDict)
-        self._running = Counter[str]()
+        self._workers = Counter[str]()  # They run, or wait for one of the threads.
         self._lock = Lock()
 
     async def run(self, tenant: str, work: Callable[[], T]) -> T:
@@ -41,29 +46,65 @@ class TenantThreadPool:
 
         Cancelling drops work that still waits. Work that has begun goes on, and keeps its thread.
         """
-        result = Future[T]()
+        result: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         with self._lock:
-            self._waiting[tenant][result] = work
-            self._start_next(tenant)
+            waiting = self._waiting[tenant]
+            if not self._workers[tenant]:
+                self._add_worker(tenant, (result, work))
+            else:
+                waiting[result] = work
+                if len(waiting) == 1:
+                    self._watch_queue(tenant)
         try:
-            return await asyncio.wrap_future(result)
+            return await result
         finally:
             with self._lock:
-                self._waiting[tenant].pop(result, None)
+                waiting.pop(result, None)
 
-    def _start_next(self, tenant: str) -> None:
-        if self._waiting[tenant] and self._running[tenant] < self._threads_per_tenant:
-            self._running[tenant] += 1
-            result, work = self._waiting[tenant].popitem(last=False)
-            self._pool.submit(self._work, tenant, result, work)
+    def _add_worker(self, tenant: str, job: _Job) -> None:
+        self._workers[tenant] += 1
+        self._pool.submit(self._work_for, tenant, job)
 
-    def _work(self, tenant: str, result: Future[T], work: Callable[[], T]) -> None:
-        try:
-            if result.set_running_or_notify_cancel():
-                result.set_result(work())
-        except BaseException as error:  # A panic in a Rust library is not an `Exception`.
-            result.set_exception(error)
-        finally:
+    def _watch_queue(self, tenant: str) -> None:
+        waiting = self._waiting[tenant]
+        if not waiting or self._workers[tenant] == self._threads_per_tenant:
+            return
+        oldest = next(iter(waiting))
+
+        def look_again() -> None:
             with self._lock:
-                self._running[tenant] -= 1
-                self._start_next(tenant)
+                if oldest in waiting and self._workers[tenant] < self._threads_per_tenant:
+                    self._add_worker(tenant, waiting.popitem(last=False))
+                self._watch_queue(tenant)
+
+        asyncio.get_running_loop().call_later(_STUCK_AFTER_S, look_again)
+
+    def _work_for(self, tenant: str, job: _Job) -> None:
+        while True:
+            _carry_out(*job)
+            with self._lock:
+                if not self._waiting[tenant]:
+                    self._workers[tenant] -= 1
+                    return
+                job = self._waiting[tenant].popitem(last=False)
+                if self._workers.total() > self._threads:  # Another worker's turn has come.
+                    self._pool.submit(self._work_for, tenant, job)
+                    return
+
+
+def _carry_out(result: asyncio.Future[T], work: Callable[[], T]) -> None:
+    if result.cancelled():
+        return
+    try:
+        _deliver(result, result.set_result, work())
+    except BaseException as error:  # A panic in a Rust library is not an `Exception`.
+        _deliver(result, result.set_exception, error)
+
+
+def _deliver(result: asyncio.Future[Any], setter: Callable[[T], None], outcome: T) -> None:
+    def set_unless_cancelled() -> None:
+        if not result.cancelled():
+            setter(outcome)
+
+    with suppress(RuntimeError):  # The event loop has closed.
+        result.get_loop().call_soon_threadsafe(set_unless_cancelled)

@@ -18,7 +18,7 @@ class ChunkBatcher:
     """Sends what the streams of a server have written during one turn of the event loop.
 
     After that turn, each connection's data goes out in a single write, as one chunk of HTTP's
-    chunked encoding. `flush` runs for every token, so keep extra calls out of it.
+    chunked encoding. `flush` runs for every token.
     """
 
     def __init__(self) -> None:
@@ -27,37 +27,37 @@ class ChunkBatcher:
     def flush(self) -> None:
         due, self.due = self.due, []
         for connection in due:
-            data, transport = connection.unsent, connection.transport
+            data, transport = connection.take_unsent(), connection.transport
             if data and not transport.is_closing():  # An empty chunk would end the response.
-                transport.write(b"%x\r\n%b\r\n" % (len(data), bytes(data)))
+                transport.write(b"%x\r\n%b\r\n" % (len(data), data))
                 if transport.get_write_buffer_size() > MAX_BACKLOG_BYTES:
                     transport.abort()
-            data.clear()
 
 
 class DirectConnection:
     """A client's connection, and what is still to be written to it."""
 
-    __slots__ = ("_batcher", "transport", "unsent")
+    __slots__ = ("_batcher", "_unsent", "transport")
 
     def __init__(self, transport: asyncio.Transport, batcher: ChunkBatcher) -> None:
         self.transport = transport
-        self.unsent = bytearray()
+        self._unsent: list[bytes] | None = None
         self._batcher = batcher
 
     def write(self, data: bytes) -> None:
         """Have this sent at the end of the event loop's turn. It runs for every token."""
-        if not self.unsent:
-            due = self._batcher.due
-            if not due:
-                asyncio.get_running_loop().call_soon(self._batcher.flush)
-            due.append(self)
-        self.unsent += data
+        if self._unsent:
+            self._unsent.append(data)
+            return
+        self._unsent = [data]
+        due = self._batcher.due
+        if not due:
+            asyncio.get_running_loop().call_soon(self._batcher.flush)
+        due.append(self)
 
     def take_unsent(self) -> bytes:
-        data = bytes(self.unsent)
-        self.unsent.clear()
-        return data
+        unsent, self._unsent = self._unsent, None
+        return b"".join(unsent or ())
 
 
 def direct_connection(scope: Scope) -> DirectConnection | None:

@@ -4,9 +4,8 @@ import os
 import secrets
 import string
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
-from io import StringIO
 
 from callgate_parsers.core.events import CallArguments, CallEnd, CallStart, Event
 from callgate_parsers.streaming.parser import Parser, StreamParser
@@ -27,16 +26,20 @@ class Call:
 
     index: int
     schema: DeclaredSchema | None  # None if no tool has its name.
-    arguments: StringIO = field(default_factory=StringIO)
+    pieces: list[str]  # Of its arguments.
     is_well_formed: bool = False
     fits_schema: bool | None = None  # None until it is checked, or if that took too long.
+
+    @property
+    def arguments(self) -> str:
+        return "".join(self.pieces)
 
 
 class CallTracker:
     """Follows the calls in one choice's events. `schemas` are by the name of the tool."""
 
     __slots__ = (
-        "_schemas", "_short_ids", "_single_call", "calls", "limit_is_reached",
+        "_pieces", "_schemas", "_short_ids", "_single_call", "calls", "limit_is_reached",
         "unchecked_strict_calls",
     )  # fmt: skip
 
@@ -51,6 +54,7 @@ class CallTracker:
         # The parser reads more spellings of a call than set off the grammar. So a strict tool's
         # arguments may not have been constrained, and must be checked before the call may run.
         self.unchecked_strict_calls: list[Call] = []
+        self._pieces: list[str] = []  # Those of the last call.
         self._schemas = schemas or {}
         self._short_ids = short_ids
         self._single_call = single_call
@@ -66,10 +70,11 @@ class CallTracker:
 
     def track(self, event: Event) -> Event:
         """Note a parser's event, and return it as the client is to get it."""
-        if type(event) is CallArguments and self.calls:
-            self.calls[-1].arguments.write(event.text)
+        if type(event) is CallArguments:
+            self._pieces.append(event.text)
         elif type(event) is CallStart:
-            self.calls.append(Call(event.index, self._schemas.get(event.name)))
+            self._pieces = []
+            self.calls.append(Call(event.index, self._schemas.get(event.name), self._pieces))
             return CallOpened(event.index, event.name, self._new_id())
         elif type(event) is CallEnd and self.calls:
             call = self.calls[-1]
@@ -116,14 +121,14 @@ async def check_schemas(calls: list[Call], tenant: str, cpu_s: float) -> None:
         if not (call.schema and call.is_well_formed):
             continue
         if call.fits_schema is None and number < _MAX_QUICK_CHECKS:
-            call.fits_schema = fits_if_quick(call.schema.value, call.arguments.getvalue())
+            call.fits_schema = fits_if_quick(call.schema.value, call.arguments)
         if call.fits_schema is None:
             calls_by_tool[call.schema.param].append(call)
             schemas[call.schema.param] = call.schema.value
     if not schemas:
         return
     jobs = [
-        partial(which_fit, schemas[param], [call.arguments.getvalue() for call in its_calls])
+        partial(which_fit, schemas[param], [call.arguments for call in its_calls])
         for param, its_calls in calls_by_tool.items()
     ]
     results = await run_in_sandbox(tenant, jobs, cpu_s)
@@ -148,8 +153,7 @@ async def unfit_calls(
         if call.schema.strict and not call.fits_schema:
             unfit.add(call.index)
         elif call.fits_schema is False:
-            arguments = call.arguments.getvalue()
-            jobs[call.index] = partial(fits_enforced_part, call.schema, relaxations, arguments)
+            jobs[call.index] = partial(fits_enforced_part, call.schema, relaxations, call.arguments)
     if jobs:
         verdicts = await run_in_sandbox(tenant, list(jobs.values()), cpu_s)
         unfit |= {index for index, fits in zip(jobs, verdicts, strict=False) if not fits}

@@ -13,8 +13,8 @@ from typing import NamedTuple, Protocol
 
 from callgate_router.config.access import DEFAULT_TENANT, AccessConfig, TenantConfig
 from callgate_router.config.keys import KeyConfig, default_key_name, key_digest
-from callgate_router.config.loading import load_access
 from callgate_router.config.schema import ClusterConfig
+from callgate_router.config.tenants_file import load_access
 from callgate_router.core.errors import ConfigError
 from callgate_router.core.times import now
 from callgate_router.storage.keys import IssuedKey

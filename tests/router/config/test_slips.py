@@ -2,7 +2,8 @@
 
 import pytest
 
-from callgate_router.config.loading import load_access, load_config, parse_arguments, parse_config
+from callgate_router.config.loading import load_config, parse_arguments, parse_config
+from callgate_router.config.tenants_file import load_access
 from callgate_router.core.errors import ConfigError
 
 CONFIG = parse_config({"models": [{"model": "m"}]})

@@ -2,6 +2,7 @@ import asyncio
 import gc
 import threading
 import weakref
+from functools import partial
 
 import pytest
 
@@ -75,5 +76,30 @@ def test_a_failure_reaches_the_caller_and_frees_the_thread():
         for _ in range(THREADS_PER_TENANT + 1):
             with pytest.raises(ValueError, match="no"):
                 await asyncio.wait_for(threads.run("a", Prompt().refuse), 20)
+
+    asyncio.run(run())
+
+
+def test_a_busy_tenant_takes_turns_with_others_when_all_threads_are_taken():
+    async def run():
+        threads, gate, order = TenantThreadPool(1, threads=1), threading.Event(), []
+        jobs = [asyncio.create_task(threads.run("a", partial(gate.wait, 20)))]
+        jobs += [
+            asyncio.create_task(threads.run(name[0], partial(order.append, name)))
+            for name in ("a1", "a2", "b1", "b2")
+        ]
+        await asyncio.sleep(0)
+        gate.set()
+        await asyncio.gather(*jobs)
+        assert order == ["b1", "a1", "b2", "a2"]
+
+    asyncio.run(run())
+
+
+def test_a_short_job_does_not_wait_for_its_tenants_long_one():
+    async def run():
+        threads, gate = TenantThreadPool(), threading.Event()
+        works = [int, partial(gate.wait, 20), gate.set]
+        assert await asyncio.gather(*(threads.run("a", work) for work in works)) == [0, True, None]
 
     asyncio.run(run())

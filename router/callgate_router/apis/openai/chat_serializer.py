@@ -26,6 +26,7 @@ from callgate_router.core.events import (
 )
 
 _NO_CALL = -1
+_NO_CHOICE = -1
 
 
 class ChatSerializer(EnvelopeSerializer):
@@ -44,10 +45,9 @@ class ChatSerializer(EnvelopeSerializer):
         super().__init__(body, model)
         self._names_one_tool = body.names_one_tool
         self._has_old_functions = bool(body.functions)
-        # A frame is the bytes of a chunk before and after its text.
-        self._frames: dict[tuple[int, int], tuple[bytes, ...]] = {}  # By the choice and the call.
-        self._last_frame: tuple[bytes, ...] = ()
-        self._last_choice = self._last_call = _NO_CALL
+        # A frame is a chunk with `%b` in place of its text.
+        self._frames: dict[tuple[int, int], bytes] = {}  # By the choice and the call.
+        self._last_choice, self._last_call, self._last_frame = _NO_CHOICE, _NO_CALL, b""
 
     def full_body(self, choices: list[list[ReplyEvent]], usage: Usage) -> bytes:
         complete_choices = [
@@ -75,7 +75,7 @@ class ChatSerializer(EnvelopeSerializer):
                 call = event.index if type(event) is CallArguments else _NO_CALL
                 if choice != self._last_choice or call != self._last_call:
                     self._choose_frame(choice, call, event)
-                return encode(event.text).join(self._last_frame)
+                return self._last_frame % encode(event.text)
         chunks = []
         for event in events:
             if type(event) is Finish:
@@ -94,12 +94,12 @@ class ChatSerializer(EnvelopeSerializer):
         self._last_choice, self._last_call = choice, call
         self._last_frame = self._frames[choice, call]
 
-    def _make_frame(self, choice: int, event: Text | CallArguments) -> tuple[bytes, ...]:
-        """Write a chunk whose text is a random placeholder, and split it at the placeholder."""
+    def _make_frame(self, choice: int, event: Text | CallArguments) -> bytes:
         placeholder = os.urandom(8).hex()
         delta = self._delta(replace(event, text=placeholder))
         assert delta
-        return tuple(self._encode_chunk(_chunk_choice(choice, delta)).split(encode(placeholder)))
+        chunk = self._encode_chunk(_chunk_choice(choice, delta))
+        return chunk.replace(b"%", b"%%").replace(encode(placeholder), b"%b")
 
     def _token_fields(self, events: list[ReplyEvent]) -> Json:
         fields: Json = {"logprobs": chat_logprobs(output_scores(events), self._spells_ids)}
