@@ -8,16 +8,16 @@ from callgate_router.models.adapters import with_room_for_adapters
 
 def check_configuration(launch: Launch) -> int:
     """Return the exit status."""
-    from callgate_deployments.local import preflight
+    from callgate_deployments.local import machine, preflight
 
     preflight.check_settings(launch.config)
-    config = preflight.with_engines(launch.config)
+    config = machine.with_engines(launch.config)
     try:
         for model in config.models:
             preflight.check_engine(model)
     except UnknownArgument as error:
         raise ConfigError(error.in_flags(launch.flags) if launch.flags else str(error)) from None
-    preflight.check_gpus(config)
+    machine.check_gpus(config)
     models = [preflight.load_model(with_room_for_adapters(model)) for model in config.models]
     formats = {model.config.name: model.chat.resolved_format for model in models if model.chat}
     unfit = [name for model in models for name, each in model.adapters.items() if each.problem]

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 import ray
 from ray import serve
 
-from callgate_deployments.local.preflight import gpus_of_replica
+from callgate_deployments.local.machine import gpus_of_replica
 from callgate_deployments.serve.application import model_application, routers_application
 from callgate_deployments.serve.names import ROUTERS_APPLICATION, application_name
 from callgate_deployments.serve.ray_internals import delete_without_waiting
@@ -30,6 +30,10 @@ class Applications:
         self._models: dict[str, ModelConfig] = {}
         self._routers: tuple[CatalogConfig, Replicas] | None = None
 
+    def start_routers(self) -> None:
+        """Start the routers with no catalog. They serve only after the first `update`."""
+        _run([self._routers_target(catalog=None, replicas=self._config.router.replicas)])
+
     def update(self, models: list[ModelConfig], catalog: CatalogConfig, routers: Replicas) -> None:
         targets = [
             self._model_target(model) for model in models if model != self._models.get(model.name)
@@ -37,11 +41,7 @@ class Applications:
         if (catalog, routers) != self._routers:
             targets.append(self._routers_target(catalog, routers))
         if targets:
-            serve.run_many(
-                targets,
-                wait_for_ingress_deployment_creation=False,
-                wait_for_applications_running=False,
-            )
+            _run(targets)
         by_name = {model.name: model for model in models}
         for name in self._models.keys() - by_name.keys():
             delete_without_waiting(application_name(name))
@@ -56,13 +56,19 @@ class Applications:
         application = model_application(model, self._config)
         return serve.RunTarget(application, application_name(model.name), route_prefix=None)
 
-    def _routers_target(self, catalog: CatalogConfig, replicas: Replicas) -> Any:
+    def _routers_target(self, catalog: CatalogConfig | None, replicas: Replicas) -> Any:
         router = self._config.router.model_copy(update={"replicas": replicas})
         application = routers_application(
             self._config.model_copy(update={"router": router}), catalog
         )
         route_prefix = None if router.listen else "/"
         return serve.RunTarget(application, ROUTERS_APPLICATION, route_prefix=route_prefix)
+
+
+def _run(targets: list[Any]) -> None:
+    serve.run_many(
+        targets, wait_for_ingress_deployment_creation=False, wait_for_applications_running=False
+    )
 
 
 def _with_surge(owner: _Owner) -> _Owner:

@@ -1,8 +1,10 @@
-"""The pipes through which routers print each request's line and usage record.
+"""The console of `callgate serve`: the driver's log, and pipes for what routers print.
 
-Ray would pass their output on too, but with a prefix, and at several times the CPU of a record.
+Routers print each request's line and usage record. Ray would pass that on too, but with a
+prefix, and at several times the CPU of a record.
 """
 
+import logging
 import os
 import sys
 import threading
@@ -13,6 +15,14 @@ from callgate_router.accounting.request_line import STDERR_VARIABLE
 from callgate_router.accounting.usage_log import STDOUT_VARIABLE
 
 _READ_BYTES = 2**16  # All that a pipe holds, so that no line is cut.
+
+
+def console_log() -> logging.Logger:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("callgate: %(message)s"))
+    log = logging.Logger("console")
+    log.addHandler(handler)
+    return log
 
 
 def open_console_pipes(folder: Path) -> None:

@@ -9,7 +9,8 @@ from callgate_deployments.local.applications import TOKEN_CPUS, Applications
 from callgate_deployments.local.config_file import Edit
 from callgate_deployments.local.edits import describe_changes, keys_that_need_restart
 from callgate_deployments.local.local_model import LocalModel
-from callgate_deployments.local.preflight import check_engine, check_gpus, with_engines
+from callgate_deployments.local.machine import check_gpus, with_engines
+from callgate_deployments.local.preflight import check_engine
 from callgate_deployments.serve.names import application_name, deployment_name
 from callgate_deployments.serve.status_messages import is_healthy, startup_failure
 from callgate_router.config.access import AccessConfig

@@ -1,4 +1,4 @@
-"""What an edit of the configuration changes outside the models."""
+"""Comparing two configurations: what an edit changes, and which keys need a restart."""
 
 from collections.abc import Iterator
 

@@ -9,8 +9,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from callgate_deployments.engines.env_vars import env_vars_of
-from callgate_deployments.engines.selection import choose_engine, engine_class
-from callgate_deployments.serve.ray_internals import visible_gpu_count
+from callgate_deployments.engines.selection import engine_class
+from callgate_deployments.local.processes import starting_processes
 from callgate_router.accounting.tracing import Tracer
 from callgate_router.config.schema import Config, ModelConfig
 from callgate_router.core.errors import ConfigError
@@ -24,8 +24,6 @@ from callgate_router.storage.database import Database, DatabaseUnavailable
 from callgate_router.tenants.directory import TenantDirectory
 
 _environment = threading.Lock()  # A model's variables are set for the whole process.
-# Whoever starts processes holds this, so that they do not inherit a model's variables.
-starting_processes = threading.Lock()
 
 
 def check_settings(config: Config) -> None:
@@ -46,26 +44,6 @@ def prepare_database(config: Config) -> None:
     if config.database_url:
         with closing(Database(config.database_url)) as database, suppress(DatabaseUnavailable):
             database.prepare()
-
-
-def with_engines(config: Config) -> Config:
-    """The configuration with every model's engine chosen for this machine."""
-    has_gpus = visible_gpu_count() > 0
-    models = tuple(choose_engine(model, has_gpus) for model in config.models)
-    return config.model_copy(update={"models": models})
-
-
-def check_gpus(config: Config) -> None:
-    """Check that all models fit this machine at once. Those that scale to zero may take turns."""
-    needed = sum(gpus_of_replica(model) * model.min_replicas for model in config.models)
-    elastic = [model for model in config.models if not model.replicas.min]
-    needed += max(map(gpus_of_replica, elastic), default=0)
-    if needed > (gpus := visible_gpu_count()):
-        raise ConfigError(f"the models need {needed:g} GPUs, and this machine has {gpus}")
-
-
-def gpus_of_replica(model: ModelConfig) -> float:
-    return (model.gpus_per_worker or 0) * model.workers
 
 
 def check_engine(model: ModelConfig) -> None:

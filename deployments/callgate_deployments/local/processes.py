@@ -2,12 +2,15 @@
 
 import ctypes
 import sys
+import threading
 from contextlib import suppress
 
 import psutil
 
 _PR_SET_CHILD_SUBREAPER = 36
 _GRACE_S = 2
+# Whoever starts processes holds this, so that they do not inherit a model's variables.
+starting_processes = threading.Lock()
 
 
 def adopt_orphans() -> None:

@@ -100,7 +100,7 @@ def _run_driver(launch: Launch) -> int:
         _on_stop_signals(signal.SIG_IGN)
         driver.kill()  # First, or it would report the end of every other process as a failure.
         end_descendants()
-    if status == REFUSED:  # Ray has run nothing, so its logs are of no use.
+    if status == REFUSED:  # The driver has printed the cause, and Ray's logs add nothing.
         shutil.rmtree(folder, ignore_errors=True)
     elif logs := keep_logs_and_remove(folder, config.state_folder):
         with suppress(OSError):  # After a hang-up there is no terminal.

@@ -1,6 +1,7 @@
-"""Changes to Serve for which it has no setting. Each raises if Serve's code no longer fits it."""
+"""What each worker of a private cluster does first: mostly what Serve has no setting for."""
 
 from callgate_deployments.serve import ray_internals
+from callgate_deployments.serve.garbage import raise_collection_threshold
 
 _HAPROXY_EDITS = {
     # Its ports for metrics and statistics.
@@ -19,11 +20,16 @@ _HAPROXY_EDITS = {
 }
 
 
-def adjust_serve() -> None:
-    """The hook that Ray runs first in each worker process of a private cluster.
+def set_up_worker() -> None:
+    """The hook that Ray runs in each worker process."""
+    raise_collection_threshold()
+    adjust_serve()
 
-    It keeps Serve's internal ports on loopback. Above all, a replica's gRPC port unpickles what it
-    is sent, so it must not be public.
+
+def adjust_serve() -> None:
+    """Keep Serve's ports on loopback, and edit HAProxy's template. Raise if Serve has changed.
+
+    Above all, a replica's gRPC port unpickles what it is sent, so it must not be public.
     """
     ray_internals.bind_replica_grpc_to_loopback()
     ray_internals.bind_haproxy_metrics_to_loopback()

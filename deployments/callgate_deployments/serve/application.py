@@ -45,10 +45,11 @@ class _NeverRuns:
         pass
 
 
-def routers_application(config: ClusterConfig, catalog: CatalogConfig) -> serve.Application:
+def routers_application(config: ClusterConfig, catalog: CatalogConfig | None) -> serve.Application:
     """The routers, for models that have applications of their own.
 
     If it is run again, they take the new catalog and `router.replicas`, and do not restart.
+    Without a catalog they start, and wait for one before they serve.
     """
     routers = with_code_version(_router_deployment(config), "fixed")
     return routers.bind(config, _catalog_deployment(catalog).bind(), has_engines=False)
@@ -140,8 +141,9 @@ def _engine_deployment(name: str, model: ModelConfig, scaling: dict[str, Any]) -
     return deployment(EngineReplica)
 
 
-def _catalog_deployment(catalog: CatalogConfig) -> serve.Deployment:
-    return _without_replicas(CATALOG).options(user_config=catalog.model_dump(mode="json"))
+def _catalog_deployment(catalog: CatalogConfig | None) -> serve.Deployment:
+    user_config = catalog.model_dump(mode="json") if catalog else None
+    return _without_replicas(CATALOG).options(user_config=user_config)
 
 
 def _without_replicas(name: str) -> serve.Deployment:

@@ -49,7 +49,9 @@ class CatalogFollower:
 
     async def load_first_catalog(self) -> None:
         """Return when this router can answer as the others do, or a slow model has had its time."""
-        await self._apply(await self._arrivals.get())
+        while (first := await self._arrivals.get()) is None:
+            pass  # `callgate serve` starts its routers while it still checks the models.
+        await self._apply(first)
         loads = (model.has_tried_to_load.wait() for model in self.models.values())
         try:
             await asyncio.wait_for(asyncio.gather(*loads), _FIRST_LOADS_TIMEOUT_S)
