@@ -7,8 +7,8 @@
     tagged.py         f><parameter=n>3</parameter>
 
 Each kind is a frozen dataclass that can read, write and constrain its bodies, as `Body` below says.
-Keeping the three in one file keeps them in agreement. Read `named_json.py` first, since it is the
-shortest. The other files hold parts that these are made of.
+One class has all three methods, which keeps them in agreement. Read `named_json.py` first, since
+it is short and whole. The other files hold parts that these are made of.
 """
 
 from collections.abc import Mapping

@@ -49,7 +49,7 @@ class KeywordCall(ABC):
         return KeywordReader(delimiters).read(self.infix)
 
     def write(self, arguments: Mapping[str, Any], **fields: str) -> str:
-        keys = sorted(arguments) if self.literals.sorts_keys else arguments
+        keys = sorted(arguments, key=str.lower) if self.literals.sorts_keys else arguments
         _, assign, close_bracket = self.punctuation
         members = self.separator.join(
             self._key_text(key) + assign + self.literals.dump(arguments[key]) for key in keys

@@ -8,10 +8,8 @@ from callgate_parsers.bodies.tool_name import accept_declared_name, accept_name,
 from callgate_parsers.core.cursor import Malformed, Reading, discard
 from callgate_parsers.core.schema import JsonTypes
 from callgate_parsers.values.json_literals import JSON
-from callgate_parsers.values.raw import cast
+from callgate_parsers.values.raw import TYPE_OF_BRACKET, cast
 from callgate_parsers.values.strings import Quoting
-
-_OPENING_BRACKETS = {"[": "array", "(": "array", "{": "object"}
 
 
 class KeywordReader:
@@ -122,7 +120,7 @@ class KeywordReader:
         if quoting := (yield from self._literals.accept_quote(cursor)):
             yield from self._read_string(quoting, types)
             return
-        is_container = _OPENING_BRACKETS.get(character) in types
+        is_container = TYPE_OF_BRACKET.get(character) in types
         if "string" in types and not is_container and not (yield from self._sees_whole_literal()):
             for quoting in self._literals.quotings:
                 cursor.seek(start)

@@ -78,7 +78,7 @@ class Tagged:
         else:
             members = list(container.items())
         if self.sorts_keys:
-            members.sort(key=lambda member: member[0])
+            members.sort(key=lambda member: member[0].lower())
         return self.separator.join(self._write_member(key, value) for key, value in members)
 
     def _write_member(self, key: str, value: object) -> str:

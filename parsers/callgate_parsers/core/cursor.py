@@ -247,7 +247,8 @@ class Cursor:
             text = self.text
             start = self.position
             character = text[start : start + 1]
-            if character not in _SPACES:  # For speed. The "" at the end of the text is in any text.
+            # For speed. At the end of the text `character` is "", which counts as in `_SPACES`.
+            if character not in _SPACES:
                 return character
             found = _NOT_SPACE.search(text, start) if character else None
             end = self.position = found.start() if found else len(text)

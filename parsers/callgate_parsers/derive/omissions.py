@@ -8,6 +8,7 @@ from callgate_parsers.derive.probes import (
     ANSWER,
     ANSWER_REPLY,
     FIRST,
+    INSTRUCTION,
     ONE_CALL_REPLY,
     QUESTION,
     RESULT,
@@ -21,7 +22,6 @@ from callgate_parsers.derive.probes import (
 from callgate_parsers.templates.conventions import Json, named_id
 from callgate_parsers.templates.template import TemplateError
 
-_INSTRUCTION = "Qzrule"
 _STRAY_RESULT = "Qzstray"
 _TOOLS = ONE_CALL_REPLY.tools
 
@@ -63,7 +63,7 @@ def find_omissions(prober: Prober) -> Omissions:
         tools=_when_tools_are_left_out(prober),
         opening_calls=frozenset(
             bool(opening)
-            for opening in ([], [prober.conventions.message("system", _INSTRUCTION)])
+            for opening in ([], [prober.conventions.message("system", INSTRUCTION)])
             if shows_calls and _leaves_out(VALUE_A, _render(prober, [*opening, *loop[1:]]))
         ),
         calls_beside_text=shows_calls and _leaves_out(VALUE_A, beside_text),
@@ -79,7 +79,7 @@ def find_omissions(prober: Prober) -> Omissions:
 
 
 def _when_system_is_left_out(prober: Prober) -> frozenset[tuple[bool, str]]:
-    system = prober.conventions.message("system", _INSTRUCTION)
+    system = prober.conventions.message("system", INSTRUCTION)
     question = prober.conventions.message("user", QUESTION)
     histories = [
         [system],
@@ -90,12 +90,12 @@ def _when_system_is_left_out(prober: Prober) -> frozenset[tuple[bool, str]]:
     return frozenset(
         (has_tools, messages[-1]["role"])
         for has_tools, messages in product((False, True), histories)
-        if _leaves_out(_INSTRUCTION, _render(prober, messages, _TOOLS if has_tools else None))
+        if _leaves_out(INSTRUCTION, _render(prober, messages, _TOOLS if has_tools else None))
     )
 
 
 def _when_tools_are_left_out(prober: Prober) -> frozenset[tuple[bool, Beginning]]:
-    system = prober.conventions.message("system", _INSTRUCTION)
+    system = prober.conventions.message("system", INSTRUCTION)
     question, *call_and_result = _tool_loop(prober)
     histories: dict[Beginning, list[Json]] = {
         "nothing": [],
@@ -139,7 +139,7 @@ def _roles_that_hide_reasoning(prober: Prober) -> frozenset[str]:
     return frozenset(
         role
         for role in ("system", "developer", "user")
-        if _leaves_out(THOUGHT, _render(prober, [*loop, message(role, _INSTRUCTION)]))
+        if _leaves_out(THOUGHT, _render(prober, [*loop, message(role, INSTRUCTION)]))
     )
 
 

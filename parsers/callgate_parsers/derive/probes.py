@@ -15,6 +15,7 @@ QUESTION = "Qzquestion"
 ANSWER = "Qzanswer"
 THOUGHT = "Qzthought"
 RESULT = "Qzresult"
+INSTRUCTION = "Qzrule"
 
 # The variables with which templates turn reasoning on and off.
 THINKING_ON = {"enable_thinking": True, "thinking": True}

@@ -6,6 +6,7 @@ from callgate_parsers.derive.probes import (
     ANSWER,
     ANSWER_REPLY,
     FIRST,
+    INSTRUCTION,
     ONE_CALL_REPLY,
     QUESTION,
     RESULT,
@@ -14,7 +15,6 @@ from callgate_parsers.derive.probes import (
 from callgate_parsers.templates.conventions import Json
 from callgate_parsers.templates.template import TemplateError
 
-_INSTRUCTION = "Qzrule"
 _MADE_UP_ROLE = "qzrole"
 
 
@@ -26,18 +26,18 @@ def knows_developer(prober: Prober) -> bool:
     """
     message = prober.conventions.message
     question = message("user", QUESTION)
-    developer = message("developer", _INSTRUCTION)
+    developer = message("developer", INSTRUCTION)
     system = message("system", ANSWER)
 
     as_developer = _render(prober, [developer, question])
-    as_made_up = _render(prober, [message(_MADE_UP_ROLE, _INSTRUCTION), question])
+    as_made_up = _render(prober, [message(_MADE_UP_ROLE, INSTRUCTION), question])
     if as_developer.lower() == as_made_up.lower().replace(_MADE_UP_ROLE, "developer"):
         return False
     beside_system = [
         _render(prober, [system, developer, question]),
         _render(prober, [developer, system, question]),
     ]
-    return all(_INSTRUCTION in text and ANSWER in text for text in beside_system)
+    return all(INSTRUCTION in text and ANSWER in text for text in beside_system)
 
 
 def takes_system_anywhere(prober: Prober) -> bool:
@@ -50,7 +50,7 @@ def takes_system_anywhere(prober: Prober) -> bool:
     question = message("user", QUESTION)
     answer = prober.message(ANSWER_REPLY)
     call = prober.message(ONE_CALL_REPLY)
-    late_system = message("system", _INSTRUCTION)
+    late_system = message("system", INSTRUCTION)
     openings: list[list[Json]] = [[], [message("system", "Be brief.")]]
     # The messages before the system message, their last word, and the messages after it.
     histories: list[tuple[list[Json], str, list[Json]]] = [
@@ -66,7 +66,7 @@ def takes_system_anywhere(prober: Prober) -> bool:
             continue  # The template cannot show this history in any case.
         with_system = _render(prober, [*opening, *before, late_system, *after], tools)
         keeps_earlier_text = with_system.startswith(earlier_text + last_word)
-        if not keeps_earlier_text or _INSTRUCTION not in with_system[len(earlier_text) :]:
+        if not keeps_earlier_text or INSTRUCTION not in with_system[len(earlier_text) :]:
             return False
     return True
 

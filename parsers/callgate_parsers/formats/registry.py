@@ -86,7 +86,7 @@ class _ChainedParser:
 
     def finish(self, cut: bool = False) -> list[Event]:
         events = self._parse_calls(self._reasoning_parser.finish(cut))
-        with plugin_scope(self._plugin):
+        with plugin_scope(self._plugin):  # A plugin's `finish` need not take `cut`.
             return events + self._call_parser.finish()
 
     def _parse_calls(self, events: list[Event]) -> list[Event]:

@@ -60,8 +60,8 @@ _ANNOTATIONS = {
     "$defs",
     "definitions",
 }
-# Lookaround, back references, word boundaries and Unicode properties.
-_UNSUPPORTED_REGEX_SYNTAX = re.compile(r"\(\?<?[=!]|\\[1-9bBpPk]")
+# Lookaround, back references, word boundaries and Unicode properties, unless they are escaped.
+_UNSUPPORTED_REGEX_SYNTAX = re.compile(r"(?<!\\)(?:\\\\)*(?:\(\?<?[=!]|\\[1-9bBpPk])")
 
 
 class SchemaError(ValueError):
@@ -205,7 +205,7 @@ class Rules:
         if "$ref" in second:
             self._count_node()
             beside_reference = {key: second[key] for key in second.keys() - {"$ref"}}
-            return self._merge(first | beside_reference, self._target(second["$ref"]))
+            return self._merge(self._merge(first, beside_reference), self._target(second["$ref"]))
         merged = first | second
         for keyword in (first.keys() & second.keys()) - _ANNOTATIONS:
             one = first[keyword]

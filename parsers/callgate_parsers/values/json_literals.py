@@ -173,8 +173,8 @@ class JsonLiterals:
     def dump(self, value: object) -> str:
         """Return a value's text in this notation."""
         if isinstance(value, dict):
-            pairs = sorted(value.items()) if self.sorts_keys else value.items()
-            members = (self.dump_key(key) + self.colon + self.dump(item) for key, item in pairs)
+            keys = sorted(value, key=str.lower) if self.sorts_keys else value
+            members = (self.dump_key(key) + self.colon + self.dump(value[key]) for key in keys)
             return "{" + self.comma.join(members) + "}"
         if isinstance(value, list):
             return "[" + self.comma.join(map(self.dump, value)) + "]"

@@ -16,7 +16,7 @@ from callgate_parsers.values.strings import escape
 _MAX_SCALAR_LENGTH = 256  # A longer text is never a number or a constant.
 _NUMBER_OR_PREFIX = re.compile(r"[+-]?[0-9]*\.?[0-9]*([eE][+-]?[0-9]*)?\s*")
 _LENIENT_INTEGER = re.compile(r"([+-]?[0-9]+)(\.0*)?")
-_TYPE_OF_BRACKET = {"[": "array", "(": "array", "{": "object"}
+TYPE_OF_BRACKET = {"[": "array", "(": "array", "{": "object"}
 _TYPE_OF_CONSTANT = {"true": "boolean", "false": "boolean", "null": "null", "none": "null"}
 _ONLY_STRING = frozenset({"string"})
 
@@ -29,8 +29,8 @@ def cast(text: str, types: JsonTypes, python: bool = True) -> str | None:
     That is JSON's, and with `python` also `True`, `False` and `None`.
     """
     word = text.strip()
-    if word[:1] in _TYPE_OF_BRACKET:
-        if _TYPE_OF_BRACKET[word[0]] not in types:
+    if word[:1] in TYPE_OF_BRACKET:
+        if TYPE_OF_BRACKET[word[0]] not in types:
             return None
         return as_json(word) or as_json(word, PYTHON)
     lenient = "string" not in types
@@ -93,7 +93,7 @@ class RawValue:
             return  # Joining the pieces every time would be quadratic.
         held = "".join(self._held)
         start = held[:_MAX_SCALAR_LENGTH].lstrip()
-        if _TYPE_OF_BRACKET.get(start[:1]) in self._types:
+        if TYPE_OF_BRACKET.get(start[:1]) in self._types:
             self._is_container = True
         elif len(held) > _MAX_SCALAR_LENGTH or not self._may_be_other_than_string(start):
             self._held = None
