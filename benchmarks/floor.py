@@ -12,6 +12,7 @@ from contextlib import ExitStack
 
 import uvloop
 
+from benchmarks.tables import print_heading, print_row
 from callgate_deployments.channel.engine_end import AllLinks, RouterLink
 from callgate_deployments.channel.router_end import EngineLink, RouterSocket
 from callgate_deployments.engines.interface import EngineInfo
@@ -112,6 +113,6 @@ if __name__ == "__main__":
     with ProcessPoolExecutor(1) as pool:
         pool.submit(nothing).result()  # It is forked before there is any socket.
         runs = [uvloop.run(run(pool)) for _ in range(RUNS)]
-    print("| Part | µs |\n| --- | --- |")
+    print_heading("Part", "µs")
     for name, figures in zip(names, zip(*runs, strict=True), strict=True):
-        print(f"| {name} | {statistics.median(figures):.0f} |")
+        print_row(name, f"{statistics.median(figures):.0f}")

@@ -16,6 +16,7 @@ from typing import NamedTuple
 from mistral_common.protocol.instruct.request import ChatCompletionRequest
 from mistral_common.tokens.tokenizers.mistral import MistralTokenizer
 
+from benchmarks.tables import print_heading, print_row
 from callgate_router.apis.body import decode
 from callgate_router.apis.openai.chat_request import ChatBody
 from tests.support import tokenizers
@@ -196,13 +197,8 @@ def cases():
         yield name, tokenizers.load(file_name), mistral_reference(file_name)
 
 
-def print_row(cells):
-    print(f"| {' | '.join(cells)} |")
-
-
 def main():
-    print_row(COLUMNS)
-    print_row(["---"] * len(COLUMNS))
+    print_heading(*COLUMNS)
     for name, model, reference in cases():
         result = measure(model, reference)
         cells = [
@@ -214,7 +210,7 @@ def main():
             f"{result.all_new_ms:.0f}",
             f"{longest_stall_ms(model):.0f}",
         ]
-        print_row(cells)
+        print_row(*cells)
 
 
 if __name__ == "__main__":

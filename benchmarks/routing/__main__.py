@@ -70,8 +70,8 @@ def plot(results_by_part, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=PARTS)
-    parser.add_argument("--runs", type=int, default=2, help="of each real router")
-    parser.add_argument("--seeds", type=int, default=6, help="of each simulation")
+    parser.add_argument("--runs", type=int, default=2, help="of each router in `peers`")
+    parser.add_argument("--seeds", type=int, default=6, help="of each simulation, and of `vllm`")
     parser.add_argument("--routers", nargs="+", choices=peers.ROUTERS, default=peers.ROUTERS)
     parser.add_argument("--traces", type=Path, default=traces.FOLDER, metavar="FOLDER")
     parser.add_argument("--plot", type=Path, metavar="FILE")

@@ -10,7 +10,6 @@ from ray.serve.config import RequestRouterConfig
 
 from benchmarks.routing import workers
 from benchmarks.routing.peers import IMBALANCE
-from callgate_deployments.serve.ray_internals import init_in_folder
 
 
 @serve.deployment(
@@ -44,8 +43,12 @@ async def serve_handle(port, handle):
 
 if __name__ == "__main__":
     port, folder = sys.argv[1:]
-    init_in_folder(
-        folder, address="local", num_cpus=2, include_dashboard=False, object_store_memory=2**28
+    ray.init(
+        _temp_dir=folder,
+        address="local",
+        num_cpus=2,
+        include_dashboard=False,
+        object_store_memory=2**28,
     )
     try:
         serve.start(proxy_location="Disabled")
