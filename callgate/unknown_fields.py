@@ -11,10 +11,12 @@ import msgspec
 
 from callgate_parsers.core.spelling import suggest
 
-# OpenAI's API has these, and Callgate accepts them with no effect. No body struct declares them.
+# OpenAI's API has these. A body that does not declare one ignores it, with no warning.
 _IGNORED_ON_PURPOSE = frozenset(
     {
         "metadata",
+        "modalities",
+        "moderation",
         "prediction",
         "prompt_cache_key",
         "prompt_cache_options",
@@ -24,6 +26,7 @@ _IGNORED_ON_PURPOSE = frozenset(
         "store",
         "user",
         "verbosity",
+        "web_search_options",
     }
 )
 

@@ -41,7 +41,7 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def _module_of(command: str) -> ModuleType:
-    """Importing them all would take half a second more."""
+    """Import one subcommand's module. Importing them all would take half a second more."""
     return import_module(f"{__package__}.{command}")
 
 

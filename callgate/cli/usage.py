@@ -22,6 +22,8 @@ def run(words: list[str]) -> int:
     options = parser.parse_args(words)
     if options.logs and "://" in options.logs[-1]:  # `--import` has taken the URL too.
         options.url = options.logs.pop()
+        if not options.logs:
+            parser.error("--import needs a FILE")
     client = AdminClient(options.url, options.key)
     if options.logs:
         return import_logs(client, list(map(Path, options.logs)), as_json=options.json)

@@ -53,7 +53,7 @@ def add_prompt_flags(add: Callable[..., Any]) -> None:
     )
     add(
         "--allow-control-tokens",
-        action="store_true",
+        action=argparse.BooleanOptionalAction,
         help="let a client's text spell control tokens",
     )
     add(
@@ -86,12 +86,12 @@ def add_engine_flags(add: Callable[..., Any]) -> None:
     )
     add(
         "--strict-tools",
-        action="store_true",
+        action=argparse.BooleanOptionalAction,
         help="hold every call to the model's format and its tool's schema while decoding",
     )
     add(
         "--exact-history",
-        action="store_true",
+        action=argparse.BooleanOptionalAction,
         help="when a reply is sent back, put the very tokens that were generated in the prompt",
     )
     add(
@@ -102,7 +102,7 @@ def add_engine_flags(add: Callable[..., Any]) -> None:
     )
     add(
         "--lower-max-tokens",
-        action="store_true",
+        action=argparse.BooleanOptionalAction,
         help="lower a max_tokens that does not fit the context, rather than refuse it",
     )
     add(

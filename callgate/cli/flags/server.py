@@ -41,7 +41,11 @@ def add_server_flags(add: Callable[..., Any]) -> None:
     """Declare the server's flags. `add` is a parser's `add_argument`."""
     add("--host", help=f"default: {DEFAULT_HOST}")
     add("--port", type=_parse_port, help=f"default: {DEFAULT_PORT}")
-    add("--proxy", action="store_true", help="put Serve's HAProxy in front of the routers")
+    add(
+        "--proxy",
+        action=argparse.BooleanOptionalAction,
+        help="put Serve's HAProxy in front of the routers",
+    )
     add(
         "--state-dir",
         metavar="FOLDER",

@@ -31,6 +31,7 @@ def model_of(line):
             {"engine_args": {"max_model_len": 8000, "seed": -1}},
         ),
         ("a --strict-tools", {"strict_tools": True, "lower_max_tokens": False, "engine_args": {}}),
+        ("a --no-strict-tools", {"strict_tools": False, "engine_args": {}}),
         ("--lower-max-tokens a", {"model": "a", "strict_tools": False, "lower_max_tokens": True}),
         ("a --allowed-media-domains b.org c.org", {"allowed_media_domains": ("b.org", "c.org")}),
         (
@@ -107,7 +108,7 @@ def error_of(line):
     )
     assert result.returncode == 2
     assert result.stderr.splitlines()[-1].startswith("callgate")  # Not the end of a traceback.
-    assert "Starting Ray" not in result.stdout
+    assert "Ray's logs" not in result.stdout
     return result.stderr
 
 
