@@ -12,7 +12,7 @@ def share_backlog(links: Collection[EngineLink], usable: Collection[EngineLink])
     idle = sorted((each for each in usable if each.load < each.info.slots), key=_load)
     for link, other in zip(reversed(crowded), cycle(idle)):
         waiting = link.load - link.info.slots
-        half_the_difference = (link.load - other.load) // 2
+        half_the_difference = max(0, link.load - other.load) // 2  # Their slots may differ.
         link.hand_over(min(waiting, half_the_difference), other)
 
 

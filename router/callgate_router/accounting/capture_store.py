@@ -85,8 +85,9 @@ class CaptureStore:
         if pending := {id: waiting[id] for id in ids if id in waiting}:
             packed = await asyncio.to_thread(_pack, pending)
             await self._lane.write(partial(self._store, tenant=tenant, packed=packed))
-            for id in pending:
-                self._forget(tenant, id)
+            for id, capture in pending.items():
+                if waiting.get(id) is capture:  # A later try may have replaced it meanwhile.
+                    self._forget(tenant, id)
 
     def _store(self, connection: Connection, tenant: str, packed: dict[str, bytes]) -> None:
         for id, data in packed.items():

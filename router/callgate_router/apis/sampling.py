@@ -3,7 +3,7 @@
 Where an API's own vendor has no such field, the name and the meaning are vLLM's.
 """
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -17,6 +17,7 @@ StopString = Annotated[str, Meta(max_length=1024)]
 StopStrings = Annotated[list[StopString], Meta(max_length=64)]
 Priority = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 ReasoningTokenCount = Annotated[int, Meta(ge=-1, le=2**63 - 1)]  # With -1, there is no limit.
+ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 _BadWord = Annotated[str, Meta(min_length=1, max_length=256)]
 _Penalty = Annotated[float, Meta(ge=-2, le=2)]
 _Bias = Annotated[float, Meta(ge=-100, le=100)]

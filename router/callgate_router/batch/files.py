@@ -12,6 +12,7 @@ from sqlalchemy import Connection
 
 from callgate_router.config.database import Retention
 from callgate_router.core.errors import RequestError
+from callgate_router.core.sized_cache import BYTES_PER_MB
 from callgate_router.core.times import now
 from callgate_router.storage import files
 from callgate_router.storage.batches import batch_that_reads
@@ -46,7 +47,7 @@ async def store_upload(lane: Lane, tenant: str, upload: Upload, retention: Reten
     )
 
     def add_if_it_fits(connection: Connection) -> None:
-        check_room(connection, tenant, retention, more_bytes=file.bytes)
+        check_room(connection, tenant, retention, more_files=1, more_bytes=file.bytes)
         files.add_file(connection, file)
 
     await lane.write(add_if_it_fits)
@@ -82,12 +83,17 @@ def delete_unused_file(connection: Connection, tenant: str, id: str) -> None:
 
 
 def check_room(
-    connection: Connection, tenant: str, retention: Retention, more_bytes: int = 0
+    connection: Connection,
+    tenant: str,
+    retention: Retention,
+    more_files: int = 0,
+    more_bytes: int = 0,
 ) -> None:
-    """Raise a 400 if the tenant has no room for so many more bytes."""
+    """Raise a 400 if the tenant has no room for so many more files and bytes."""
     file_count, size = files.room_in_use(connection, tenant)
     megabytes = retention.files_mb_per_tenant
-    if file_count >= MAX_FILES_PER_TENANT or size + more_bytes > megabytes * 2**20:
+    has_too_many = file_count + more_files > MAX_FILES_PER_TENANT
+    if has_too_many or size + more_bytes > megabytes * BYTES_PER_MB:
         message = (
             f"You may keep {MAX_FILES_PER_TENANT} files, of {megabytes:g} MiB in all. Delete some."
         )

@@ -82,7 +82,9 @@ class LineRunner:
         while True:
             caller = Caller(self._tenant().for_batches(), self._batch.key, batch_line=line)
             status, body, error = await answer_line(self._router, request, caller)
-            if not (error and (_only_lacks_room(error) or _may_pass(error, next(failures)))):
+            if not (
+                error and (_only_lacks_room(error) or _is_worth_retrying(error, next(failures)))
+            ):
                 break
             await asyncio.sleep(_RETRY_AFTER_S)
         response = LineResponse(status, line.request_id, Raw(body))
@@ -112,6 +114,6 @@ def _only_lacks_room(error: RequestError) -> bool:
     return isinstance(error, QueueFull | NoReplica) or error.code == "server_stopping"
 
 
-def _may_pass(error: RequestError, failures: int) -> bool:
+def _is_worth_retrying(error: RequestError, failures: int) -> bool:
     may_retry = error.code == "engine_unavailable" and "x-should-retry" not in error.headers
     return may_retry and failures < _MAX_FAILURES

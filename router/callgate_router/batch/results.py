@@ -28,9 +28,8 @@ class ResultsFile:
     """An output file that is open for new results. `open_results` makes one."""
 
     def __init__(self, file: BinaryIO, ids: Mapping[str, str], answered_ids: set[str]) -> None:
-        self.answered_ids = (
-            answered_ids  # The `custom_id` of each request that an earlier run answered.
-        )
+        # The `custom_id` of each request that an earlier run answered.
+        self.answered_ids = answered_ids
         self._file = file
         self._result_ids = ids
 

@@ -61,7 +61,7 @@ def create_batch(
         raise rate_limit_error(f"{MAX_ACTIVE_BATCHES} unfinished batches", wait_s=60)
     if kept >= MAX_KEPT_BATCHES:
         raise rate_limit_error(f"{MAX_KEPT_BATCHES} batches in {retention.files_days:g} days", 3600)
-    check_room(connection, tenant, retention)
+    check_room(connection, tenant, retention, more_files=2)  # For its output and its errors.
     keep_s = body.output_expires_after.seconds if body.output_expires_after else None
     created = now()
     batch = Batch(

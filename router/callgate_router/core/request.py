@@ -57,6 +57,16 @@ class Thinking(Struct, frozen=True):
     effort: str | None = None
 
 
+SYSTEM_ROLES = ("system", "developer")
+
+
+def count_leading_system_turns(turns: list[Turn]) -> int:
+    for index, turn in enumerate(turns):
+        if turn.role not in SYSTEM_ROLES:
+            return index
+    return len(turns)
+
+
 class Conversation(Struct, frozen=True):
     """A prompt that goes through the model's chat template, and whose reply is parsed."""
 
@@ -137,8 +147,7 @@ class PoolingOptions(Struct, frozen=True):
     documents: list[str] = []  # To score: one for each prompt, which is the query.
     dimensions: int | None = None
     use_activation: bool = True
-    truncate_to: int | None = None  # A number of tokens, or -1 for the model's limit.
-    truncate_left: bool = False
+    truncation: Truncation | None = None
 
 
 class Request(Struct, frozen=True):

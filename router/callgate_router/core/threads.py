@@ -6,21 +6,50 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from threading import Lock
-from typing import Any, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 T = TypeVar("T")
 THREADS = 32
 THREADS_PER_TENANT = 3
 _STUCK_AFTER_S = 0.01
 
-_Job = tuple[asyncio.Future[Any], Callable[[], Any]]
-_Queue = OrderedDict[asyncio.Future[Any], Callable[[], Any]]  # Jobs that wait, by their result.
-
 
 class InThread(Protocol):
     """Runs work in one of the threads of a tenant that is already chosen."""
 
     async def __call__(self, work: Callable[[], T], /) -> T: ...
+
+
+class _Job(Generic[T]):
+    """Work that an event loop waits for, and that a thread carries out."""
+
+    def __init__(self, work: Callable[[], T]) -> None:
+        self._work = work
+        self._done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        # An error that stayed here would make a cycle with its traceback, and hold the prompt.
+        self._errors: list[BaseException] = []
+
+    async def result(self) -> T:
+        await self._done
+        if self._errors:
+            raise self._errors.pop()
+        return self._value
+
+    def carry_out(self) -> None:
+        if self._done.cancelled():
+            return
+        try:
+            self._value = self._work()
+        except BaseException as error:  # A panic in a Rust library is not an `Exception`.
+            self._errors.append(error)
+        with suppress(RuntimeError):  # The event loop has closed.
+            self._done.get_loop().call_soon_threadsafe(self._report)
+
+    def _report(self) -> None:
+        if self._done.cancelled():
+            self._errors.clear()
+        else:
+            self._done.set_result(None)
 
 
 class TenantThreadPool:
@@ -37,7 +66,7 @@ class TenantThreadPool:
         self._threads_per_tenant = threads_per_tenant
         self._threads = threads
         self._pool = ThreadPoolExecutor(threads, "tenants")
-        self._waiting: defaultdict[str, _Queue] = defaultdict(OrderedDict)
+        self._waiting = defaultdict[str, OrderedDict[_Job[Any], None]](OrderedDict)
         self._workers = Counter[str]()  # They run, or wait for one of the threads.
         self._lock = Lock()
 
@@ -46,22 +75,22 @@ class TenantThreadPool:
 
         Cancelling drops work that still waits. Work that has begun goes on, and keeps its thread.
         """
-        result: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        job = _Job(work)
         with self._lock:
             waiting = self._waiting[tenant]
             if not self._workers[tenant]:
-                self._add_worker(tenant, (result, work))
+                self._add_worker(tenant, job)
             else:
-                waiting[result] = work
+                waiting[job] = None
                 if len(waiting) == 1:
                     self._watch_queue(tenant)
         try:
-            return await result
+            return await job.result()
         finally:
             with self._lock:
-                waiting.pop(result, None)
+                waiting.pop(job, None)
 
-    def _add_worker(self, tenant: str, job: _Job) -> None:
+    def _add_worker(self, tenant: str, job: _Job[Any]) -> None:
         self._workers[tenant] += 1
         self._pool.submit(self._work_for, tenant, job)
 
@@ -74,37 +103,20 @@ class TenantThreadPool:
         def look_again() -> None:
             with self._lock:
                 if oldest in waiting and self._workers[tenant] < self._threads_per_tenant:
-                    self._add_worker(tenant, waiting.popitem(last=False))
+                    del waiting[oldest]
+                    self._add_worker(tenant, oldest)
                 self._watch_queue(tenant)
 
         asyncio.get_running_loop().call_later(_STUCK_AFTER_S, look_again)
 
-    def _work_for(self, tenant: str, job: _Job) -> None:
+    def _work_for(self, tenant: str, job: _Job[Any]) -> None:
         while True:
-            _carry_out(*job)
+            job.carry_out()
             with self._lock:
                 if not self._waiting[tenant]:
                     self._workers[tenant] -= 1
                     return
-                job = self._waiting[tenant].popitem(last=False)
+                job, _ = self._waiting[tenant].popitem(last=False)
                 if self._workers.total() > self._threads:  # Another worker's turn has come.
                     self._pool.submit(self._work_for, tenant, job)
                     return
-
-
-def _carry_out(result: asyncio.Future[T], work: Callable[[], T]) -> None:
-    if result.cancelled():
-        return
-    try:
-        _deliver(result, result.set_result, work())
-    except BaseException as error:  # A panic in a Rust library is not an `Exception`.
-        _deliver(result, result.set_exception, error)
-
-
-def _deliver(result: asyncio.Future[Any], setter: Callable[[T], None], outcome: T) -> None:
-    def set_unless_cancelled() -> None:
-        if not result.cancelled():
-            setter(outcome)
-
-    with suppress(RuntimeError):  # The event loop has closed.
-        result.get_loop().call_soon_threadsafe(set_unless_cancelled)

@@ -37,6 +37,8 @@ def parse_past_time(text: str) -> datetime:
 def parse_expiry(text: str) -> datetime:
     """Read a time. A date means the end of that day."""
     moment = _parse_time(text)
+    if _UNIX_TIME.fullmatch(text.strip()):
+        return moment  # `date.fromisoformat` would take some of these for dates.
     with suppress(ValueError):
         date.fromisoformat(text.strip())
         return moment + timedelta(days=1)

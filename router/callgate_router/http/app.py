@@ -27,6 +27,13 @@ from callgate_router.http.routes import Routes
 from callgate_router.http.tenant_shares import TenantShares
 from callgate_router.service.router import Router
 
+# A browser hides a response's other headers from a page of another origin.
+_HEADERS_FOR_PAGES = (
+    "request-id", "x-request-id", "retry-after", "x-should-retry", "x-callgate-model",
+    "x-ratelimit-limit-requests", "x-ratelimit-remaining-requests", "x-ratelimit-reset-requests",
+    "x-ratelimit-limit-tokens", "x-ratelimit-remaining-tokens", "x-ratelimit-reset-tokens",
+)  # fmt: skip
+
 
 def create_app(
     router: Router,
@@ -91,5 +98,5 @@ def _add_cors(app: FastAPI, cors: Cors) -> None:
             allow_methods=[method.upper() for method in cors.allowed_methods],
             allow_headers=cors.allowed_headers,
             allow_credentials=cors.allow_credentials,
-            expose_headers=["request-id", "x-request-id", "retry-after", "x-callgate-model"],
+            expose_headers=_HEADERS_FOR_PAGES,
         )

@@ -18,7 +18,7 @@ class ChunkBatcher:
     """Sends what the streams of a server have written during one turn of the event loop.
 
     After that turn, each connection's data goes out in a single write, as one chunk of HTTP's
-    chunked encoding. `flush` runs for every token.
+    chunked encoding. The loop in `flush` runs for nearly every token.
     """
 
     def __init__(self) -> None:

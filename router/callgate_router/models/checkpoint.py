@@ -151,7 +151,7 @@ class Checkpoint:
             case "vllm":
                 pass  # This asks for no defaults from any file.
             case folder:
-                path = locate(folder, None) / "generation_config.json"
+                path = locate(folder, None, token=self.config.hub_token) / "generation_config.json"
                 sources[str(path)] = read_json(path)
         sources["override_generation_config"] = self._object_argument("override_generation_config")
         return generation_config.sampling_defaults(sources)

@@ -24,7 +24,7 @@ def load_beside_others(config: ModelConfig, warms_up: bool = False) -> Model:
     with _loading, ThreadPoolExecutor(1) as meanwhile:
         if warms_up:
             meanwhile.submit(checkpoint.tokenizer.warm_up)
-        model = Model(config)
+        model = Model(config, checkpoint)
     for name, adapter in model.adapters.items():
         if adapter.problem:
             logger.error("The adapter %s cannot be loaded: %s", name, adapter.problem)

@@ -32,9 +32,9 @@ _MAX_DECODED_CHARACTERS = 2**23
 class Model:
     """What a router knows about one model. It is loaded once, and is safe to use in any thread."""
 
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: ModelConfig, checkpoint: Checkpoint | None = None) -> None:
         self.config = config
-        self.checkpoint = Checkpoint(config)
+        self.checkpoint = checkpoint or Checkpoint(config)
         self.context_length = self.checkpoint.context_length
         self.tokenizer = self.checkpoint.tokenizer
         self.special_ids = SpecialIds(self.tokenizer)

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from callgate_router.accounting.request_accounting import RequestAccounting
 from callgate_router.core.cache_miss import MIN_MISSED_TOKENS, Comparison, MissReason
 from callgate_router.core.engine import Generation
-from callgate_router.core.request import Conversation, Request
-from callgate_router.routing.fingerprint import HASH_BYTES, Fingerprint, count_system_turns
+from callgate_router.core.request import Conversation, Request, count_leading_system_turns
+from callgate_router.routing.fingerprint import HASH_BYTES, Fingerprint
 from callgate_router.storage.recent_store import RecentStore
 from callgate_router.storage.valkey_store import ValkeyStore
 
@@ -105,7 +105,7 @@ class CacheDiagnosis:
         by_session = [_key(model, session)] if session else []
         by_messages = _key(model, session, fingerprint.messages)
         write = [by_messages, by_opening, *by_session]
-        turns = conversation.turns[count_system_turns(conversation) :]
+        turns = conversation.turns[count_leading_system_turns(conversation.turns) :]
         replies = [index for index, turn in enumerate(turns) if turn.role == "assistant"]
         if not replies:  # It may start a sub-agent, or ask a common question about a new document.
             return ([by_messages] if session else []), write

@@ -158,17 +158,17 @@ class Choice:
             self._end(_NATURAL_END, events)
         return events if self._is_plain else self._apply_options(output, events)
 
-    async def check(self, events: list[ReplyEvent]) -> list[ReplyEvent]:
+    async def check(self, events: list[ReplyEvent], lane: str) -> list[ReplyEvent]:
         """Check the ends of calls and of the reply in `events`, and return what the client gets."""
         if self._doubts_grammar:
-            await self._check_what_the_grammar_would_have()
+            await self._check_what_the_grammar_would_have(lane)
         calls = self.calls.unchecked_strict_calls
         self.calls.unchecked_strict_calls = []
         assert self._demands
         unfit = await unfit_calls(
             calls=calls,
             relaxations=self._demands.relaxations,
-            tenant=self.generation.tenant,
+            tenant=lane,
             cpu_s=_CHECK_CPU_S,
         )
         self.needs_check = False
@@ -255,12 +255,12 @@ class Choice:
         self.finish = Finish("calls") if may_end_in_calls and calls_may_run else finish
         events.append(self.finish)
 
-    async def _check_what_the_grammar_would_have(self) -> None:
+    async def _check_what_the_grammar_would_have(self, lane: str) -> None:
         """Raise before a client sees the end of a call or reply that the grammar would forbid."""
         assert self._demands
         model_ended_it = bool(self.finish and self.finish.reason in ("end", "calls"))
         job = partial(meets_demands, self._demands, collect(self.kept_events), model_ended_it)
-        if await run_in_sandbox(self.generation.tenant, [job], _CHECK_CPU_S) != [True]:
+        if await run_in_sandbox(lane, [job], _CHECK_CPU_S) != [True]:
             self.finish = None
             raise unavailable(
                 "The engine was lost, and the rest of the reply did not keep to the request's "

@@ -103,7 +103,7 @@ class ChoiceRun:
 
     async def _check(self, events: list[ReplyEvent]) -> None:
         try:
-            events = await self._choice.check(events)
+            events = await self._choice.check(events, self._accounting.tenant.lane)
             if self._listener:
                 self._listener(self._index, events)
         except Exception as error:

@@ -10,7 +10,7 @@ from callgate_router.tenants.tenant import Tenant
 
 
 class EarlyEncoder:
-    """Encodes one request's prompt if it is such a one. Any other is encoded later, in a thread."""
+    """Encodes a prompt with an exact history or images. `ChoiceBuilder` encodes all others."""
 
     def __init__(self, history: ExactHistory, tenant: Tenant, in_thread: InThread) -> None:
         self._history = history

@@ -10,7 +10,7 @@ from callgate_router.config.schema import ExactHistories
 from callgate_router.core.errors import RequestError
 from callgate_router.core.events import CallOpened, HistoryOutcome, ReplyEvent
 from callgate_router.core.ids import Ids
-from callgate_router.core.request import Conversation, PastCall, Prompt, Turn
+from callgate_router.core.request import Conversation, PastCall, Turn
 from callgate_router.core.sized_cache import BYTES_PER_MB
 from callgate_router.core.threads import InThread
 from callgate_router.models.prompts.joiner import History
@@ -43,11 +43,11 @@ class ExactHistory:
         self._begun_reply = Turn("assistant")  # What the client has written of the reply itself.
 
     async def recall(
-        self, version: ModelVersion, prompt: Prompt, salt: str | None, max_tokens: int
+        self, version: ModelVersion, prompt: Conversation, salt: str | None, max_tokens: int
     ) -> Ids | None:
         """The prompt's ids, if it goes on from a reply that is remembered."""
         self.outcome = self._before_reply = None  # Another model may have been tried before.
-        if not (isinstance(prompt, Conversation) and _is_wanted(version, prompt)):
+        if not _is_wanted(version, prompt):
             return None
         if prompt.exact_history:  # The model's own setting has been checked as it was loaded.
             await self._in_thread(partial(_check_it_is_possible, version))

@@ -1,1 +1,1 @@
-"""The choice of a replica, as pure functions."""
+"""The choice of a route's target and of a replica, and the hashes behind it. It does no I/O."""

@@ -1,6 +1,5 @@
 """What is remembered of a turn, to say later how the next one differs. It has only hashes."""
 
-from itertools import takewhile
 from typing import Self
 
 from msgspec import Struct, json, msgpack
@@ -8,7 +7,7 @@ from xxhash import xxh3_64_digest
 
 from callgate_router.core.cache_miss import Change, Comparison
 from callgate_router.core.engine import Generation, Prefix
-from callgate_router.core.request import Conversation, Turn
+from callgate_router.core.request import Conversation, Turn, count_leading_system_turns
 
 HASH_BYTES = 4
 
@@ -27,7 +26,7 @@ class Fingerprint(Struct, frozen=True, array_like=True):
 
     @classmethod
     def of(cls, conversation: Conversation, generation: Generation, version: str) -> Self:
-        system_turns = count_system_turns(conversation)
+        system_turns = count_leading_system_turns(conversation.turns)
         settings = (
             conversation.thinking,
             conversation.template_arguments,
@@ -60,7 +59,7 @@ class Fingerprint(Struct, frozen=True, array_like=True):
                 return Comparison(reusable_tokens, change)
         for index, (new, old) in enumerate(zip(self.messages, earlier.messages, strict=False)):
             if new != old:
-                message = count_system_turns(conversation) + index // HASH_BYTES
+                message = count_leading_system_turns(conversation.turns) + index // HASH_BYTES
                 return Comparison(reusable_tokens, "message_changed", message)
         has_grown = len(self.messages) >= len(earlier.messages)
         if has_grown and earlier.last_prefix and earlier.last_prefix not in generation.prefixes:
@@ -68,15 +67,10 @@ class Fingerprint(Struct, frozen=True, array_like=True):
         return Comparison(reusable_tokens)
 
 
-def count_system_turns(conversation: Conversation) -> int:
-    leading = takewhile(lambda turn: turn.role in ("system", "developer"), conversation.turns)
-    return len(list(leading))
-
-
 def _hash(value: object) -> bytes:
     return xxh3_64_digest(json.encode(value))[:HASH_BYTES]
 
 
 def _hash_turn(turn: Turn) -> bytes:
-    """msgpack is far quicker for long texts, but cannot hold every number that a tool may have."""
+    """msgpack is far quicker for long texts. `_hash` uses JSON, for a tool's huge integers."""
     return xxh3_64_digest(msgpack.encode(turn))[:HASH_BYTES]

@@ -39,7 +39,7 @@ def prefixes_of(
     for end in lengths:
         if end > len(ids):
             break
-        while later_images and later_images[-1].start < end:  # All images have the same tokens.
+        while later_images and later_images[-1].start < end:  # Tokens do not tell images apart.
             hasher.update(later_images.pop().image.id.encode())
         hasher.update(tokens[start:end])
         prefixes.append(owner + hasher.digest())

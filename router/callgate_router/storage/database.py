@@ -106,7 +106,7 @@ class Database:
 class Lane:
     """A queue of transactions. Both methods raise `DatabaseUnavailable`.
 
-    A write that raised may still have taken place, so every write must be safe to repeat.
+    A write that raised may still have taken place, so retry only one that is safe to repeat.
     """
 
     def __init__(

@@ -33,7 +33,7 @@ class ValkeyStore:
     """
 
     def __init__(self, url: str | None, password: str | None = None) -> None:
-        self.is_configured = bool(url)  # Whether a store is configured.
+        self.is_configured = bool(url)
         self.is_up = self.is_configured
         # The client's own `socket_timeout` would create a task for every command, so `_execute`
         # applies the timeout instead.

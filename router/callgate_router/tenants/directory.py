@@ -140,6 +140,8 @@ class TenantDirectory:
                 is_stable = text == previous_text
                 previous_text = text
                 is_edited = text != self._accepted_text or self._config_has_changed
+                if not is_edited:
+                    self._waiting_since = None
                 # After a refusal the accepted text is loaded again too, which clears the refusal.
                 if is_stable and (is_edited or self.refused_edit):
                     self._config_has_changed = False

@@ -56,8 +56,8 @@ class QuotaReservation:
                 f"more than your whole limit of {limit} tokens a minute."
             )
             raise too_large(message)
-        self.charge(-self._charged_tokens)  # What a model that was tried before has cost.
-        await self._claim(Change(tokens=prompt_tokens))
+        # If another model was tried before, its prompt has been charged and is given back.
+        await self._claim(Change(tokens=prompt_tokens - self._charged_tokens))
         self._charged_tokens = prompt_tokens
 
     def charge(self, tokens: int) -> None:

@@ -101,7 +101,8 @@ class SharedLedger:
     async def apply(self, tenant: str, limits: Limits, change: Change) -> Balance:
         """Do what `LocalLedger.apply` does, or raise `StoreUnavailable`.
 
-        Cancelling this does not stop the change.
+        Changes that share a round trip are held to the `limits` of the first. Cancelling this does
+        not stop the change.
         """
         if tenant not in self._next_trips:
             self._next_trips[tenant] = ([], asyncio.create_task(self._make_trip(tenant, limits)))

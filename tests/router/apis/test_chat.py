@@ -123,6 +123,15 @@ def test_a_reply_that_is_continued_inside_its_reasoning_goes_on_as_reasoning(ser
     assert (message["reasoning"].strip(), message["content"]) == ("so no.", "Hi")
 
 
+def test_percent_signs_in_a_models_name_stay_text(replayed):
+    name = "100%b%s"
+    with router(replayed | {"name": name}) as server:
+        completions = server.sdk.chat.completions
+        chunks = list(completions.create(model=name, messages=user("#hello"), stream=True))
+    assert {chunk.model for chunk in chunks} == {name}
+    assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == HELLO
+
+
 def test_a_model_can_lower_a_max_tokens_that_does_not_fit(replayed):
     small = replayed | {"engine_args": {"max_model_len": 100}}
     with router(small | {"lower_max_tokens": True}, small | {"name": "plain"}) as server:

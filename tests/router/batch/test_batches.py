@@ -212,6 +212,16 @@ def test_a_batch_stops_when_its_results_fill_the_tenants_room(replayed, in_sqlit
         assert 0 < len(results(server, batch.output_file_id)) < 700
 
 
+def test_a_batch_whose_results_are_the_last_files_that_fit_completes(
+    replayed, in_sqlite, monkeypatch
+):
+    monkeypatch.setattr("callgate_router.batch.files.MAX_FILES_PER_TENANT", 3)
+    model = replayed | {"max_running_requests": 1, "replay_step_ms": 1}
+    with router(model, **in_sqlite) as server:
+        batch = ended(server, submit(server, [batch_line(number) for number in range(150)]))
+        assert (batch.status, batch.request_counts.completed) == ("completed", 150)
+
+
 @needs_postgresql
 def test_a_batch_outlives_its_router_and_the_database(replayed, in_postgresql, postgresql_server):
     model = replayed | {"replay_step_ms": 5, "max_running_requests": 2}

@@ -2,11 +2,13 @@ import asyncio
 import gc
 import threading
 import weakref
+from contextlib import suppress
 from functools import partial
 
 import pytest
 
 from callgate_router.core.threads import THREADS_PER_TENANT, TenantThreadPool
+from tests.support.servers import wait_for
 
 
 class Prompt:
@@ -78,6 +80,21 @@ def test_a_failure_reaches_the_caller_and_frees_the_thread():
                 await asyncio.wait_for(threads.run("a", Prompt().refuse), 20)
 
     asyncio.run(run())
+
+
+def test_a_failure_leaves_no_cycle_that_holds_its_prompt():
+    async def run():
+        prompt = Prompt()
+        with suppress(ValueError):
+            await TenantThreadPool().run("a", prompt.refuse)
+        return weakref.ref(prompt)
+
+    gc.disable()
+    try:
+        held = asyncio.run(run())
+        wait_for(lambda: held() is None, 5)
+    finally:
+        gc.enable()
 
 
 def test_a_busy_tenant_takes_turns_with_others_when_all_threads_are_taken():

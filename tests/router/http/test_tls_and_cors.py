@@ -106,4 +106,5 @@ def test_only_the_allowed_origins_may_call_from_a_browser(replayed, server):
             response = http.post("/v1/chat/completions", json=STREAMED, headers={"origin": PAGE})
             assert response.status_code == status
             assert response.headers["access-control-allow-origin"] == PAGE
+            assert "x-should-retry" in response.headers["access-control-expose-headers"]
     assert origin_allowed_by_preflight(server, PAGE) is None

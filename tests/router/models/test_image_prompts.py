@@ -18,7 +18,7 @@ from tests.support.engines import Watched
 from tests.support.models import TINY_VISION
 from tests.support.pictures import circle, image_part, showing, text_part
 from tests.support.samples import TOOLS, user, write_script
-from tests.support.servers import router
+from tests.support.servers import needs_vllm, router
 from tests.support.tokenizers import MISTRAL_DATA
 
 SEEING = {"max_position_embeddings": 8192, "vision_config": {}}
@@ -106,6 +106,7 @@ def test_an_operator_can_turn_images_off(arguments):
     assert not Model(parse_model({"model": TINY_VISION, "engine_args": arguments})).vision
 
 
+@needs_vllm  # It brings OpenCV, which the reference needs.
 @pytest.mark.parametrize(
     "file", ["tekken_240911.json", "mistral_instruct_tokenizer_241114.model.v7m1"]
 )

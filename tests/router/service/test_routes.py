@@ -49,7 +49,9 @@ def server(replayed, tmp_path_factory):
         {"name": "nested", "targets": ["roomy"]},
     ]
     engines = {model["name"]: Watched() for model in models}
-    keys = access(all={}, limited={"models": ["split"]}) | {"usage_log": str(folder / "usage")}
+    keys = access(
+        all={}, limited={"models": ["split"]}, metered={"limits": {"tokens_per_minute": 1200}}
+    ) | {"usage_log": str(folder / "usage")}
 
     def make_engine(model):
         return engines[model.config.name].around(model)
@@ -141,6 +143,12 @@ def test_a_full_queue_goes_to_the_first_fallback_that_can_take_the_request(serve
         assert served_by(server.chat(user(LONG + "#hello"), model="busy")) == "old"
         assert server.chat(user("#hello"), model="narrow").status_code == 503
     assert server.metric("callgate_fallbacks_total", route="busy", reason="queue_full") == 2
+
+
+def test_a_prompt_counts_once_against_the_limit_however_many_models_are_tried(server):
+    with server.stream(user("#long"), model="narrow"):
+        response = server.with_key("metered").chat(user(LONG + "#hello"), model="busy")
+    assert served_by(response) == "old"
 
 
 def test_a_request_that_fits_no_model_is_told_the_longest_context(server):

@@ -3,6 +3,7 @@
 import asyncio
 import signal
 from contextlib import ExitStack
+from unittest.mock import AsyncMock
 
 import openai
 import pytest
@@ -12,6 +13,7 @@ from callgate_router.storage.valkey_store import ValkeyStore
 from callgate_router.tenants import ledger, shared_ledger
 from callgate_router.tenants.ledger import Change, LocalLedger
 from callgate_router.tenants.quotas import Quotas
+from callgate_router.tenants.shared_ledger import SharedLedger
 from callgate_router.tenants.tenant import Tenant
 from tests.support.samples import user
 from tests.support.servers import router, wait_for
@@ -175,3 +177,27 @@ def test_the_slot_of_a_crashed_router_comes_free(monkeypatch):
 
     with valkey() as store:
         asyncio.run(crash(store.url))
+
+
+@needs_valkey
+def test_a_burst_of_changes_is_applied_in_order_with_one_call():
+    limits = Limits(concurrent_requests=1, requests_per_minute=3)
+    changes = [
+        Change(requests=1, hold_slots=["a"]),
+        Change(requests=1, hold_slots=["b"]),
+        Change(free_slots=["a"]),
+        Change(requests=1, hold_slots=["c"]),
+        Change(requests=2),
+    ]
+
+    async def burst(url):
+        store = ValkeyStore(url)
+        store.run_script = AsyncMock(wraps=store.run_script)
+        shared = SharedLedger(store)
+        balances = await asyncio.gather(*(shared.apply("a", limits, each) for each in changes))
+        return [(each.requests, each.refused_by) for each in balances], store.run_script.call_count
+
+    with valkey() as server:
+        outcomes, calls = asyncio.run(burst(server.url))
+    assert outcomes == [(1, None), (1, "concurrency"), (1, None), (2, None), (2, "requests")]
+    assert calls == 1

@@ -7,12 +7,10 @@ from msgspec import Meta, Struct
 from callgate_router.apis.body import MAX_MESSAGES, check_nesting, convert
 from callgate_router.apis.openai.chat_turns import Message, to_turns
 from callgate_router.apis.openai.shared_fields import SharedFields, TopLogprobsCount
-from callgate_router.apis.sampling import TokenCount
+from callgate_router.apis.sampling import ReasoningEffort, TokenCount
 from callgate_router.apis.tools import ToolName, Tools, check_tool_choice
 from callgate_router.core.errors import RequestError
 from callgate_router.core.request import Conversation, Request, Shown, Thinking, ToolChoice
-
-ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 
 class FunctionDefinition(Struct):

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from callgate_router.apis.sampling import Priority, Salt, first_text
 from callgate_router.core.errors import RequestError, unsupported
 from callgate_router.core.events import ReplyEvent, Vector
-from callgate_router.core.request import PoolingOptions, Prompt, Request
+from callgate_router.core.request import PoolingOptions, Prompt, Request, Truncation
 
 MAX_INPUTS = 2048
 
@@ -37,13 +37,9 @@ class PoolingFields(Struct, kw_only=True):
         for name in ("messages", "instruction", "max_tokens_per_query", "max_tokens_per_doc"):
             if getattr(self, name):
                 raise unsupported(name)
-        if self.truncate_prompt_tokens == 0:
-            message = "`truncate_prompt_tokens` must be at least 1, or -1 for the model's limit."
-            raise RequestError(message, "truncate_prompt_tokens")
         pooling = PoolingOptions(
             use_activation=self.use_activation is not False,
-            truncate_to=self.truncate_prompt_tokens,
-            truncate_left=self.truncation_side == "left",
+            truncation=self._truncation(),
             **options,
         )
         return Request(
@@ -54,6 +50,14 @@ class PoolingFields(Struct, kw_only=True):
             priority=self.priority or 0,
             user=first_text(self.user),
         )
+
+    def _truncation(self) -> Truncation | None:
+        if self.truncate_prompt_tokens is None:
+            return None
+        if self.truncate_prompt_tokens == 0:
+            message = "`truncate_prompt_tokens` must be at least 1, or -1 for the model's limit."
+            raise RequestError(message, "truncate_prompt_tokens")
+        return Truncation(self.truncate_prompt_tokens, keeps_end=self.truncation_side == "left")
 
 
 def as_list(texts: str | list[str]) -> list[str]:

@@ -5,12 +5,12 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from callgate_router.apis.body import MAX_MESSAGES, check_nesting, convert
+from callgate_router.apis.body import MAX_MESSAGES, check_nesting, convert, missing_parameter
 from callgate_router.apis.response_format import from_structured_outputs, only_constraint
 from callgate_router.apis.responses.items import Item, read_item, type_of
 from callgate_router.apis.responses.tool_mapping import ToolMapping
 from callgate_router.apis.responses.turns import to_turns
-from callgate_router.apis.sampling import ReplyId, TokenCount
+from callgate_router.apis.sampling import ReasoningEffort, ReplyId, TokenCount
 from callgate_router.apis.serializer import Json
 from callgate_router.apis.text_fields import TextFields
 from callgate_router.apis.tools import Tools, check_tool_choice
@@ -46,7 +46,7 @@ class AllowedToolsChoice(Struct):
 class ReasoningConfig(Struct):
     """The `reasoning` field."""
 
-    effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
+    effort: ReasoningEffort | None = None
 
 
 class TextFormat(Struct):
@@ -135,7 +135,7 @@ class ResponsesBody(TextFields, kw_only=True):
         return ToolMapping(declared=self.tools or [], loaded=loaded)
 
     def to_request(self, items: list[Item], tool_mapping: ToolMapping) -> Request:
-        """Validate the body, and translate it. `read_items` begin with the previous response's."""
+        """Validate the body, and translate it. `items` begin with the previous response's."""
         self.refuse_if_set("background", "top_logprobs")
         check_nesting(self.text, "text")
         conversation = self.to_conversation(items, tool_mapping)
@@ -207,7 +207,7 @@ class ResponsesBody(TextFields, kw_only=True):
             case TextFormat(type="json_object"):
                 return [OutputConstraint("json", {"type": "object"}, param)]
             case TextFormat(type="json_schema", schema=None):
-                raise RequestError(f"`{param}.schema` is required.", f"{param}.schema")
+                raise missing_parameter(f"{param}.schema")
             case TextFormat(type="json_schema", schema=schema, strict=strict):
                 return [OutputConstraint("json", schema, param, strict=bool(strict))]
         return []

@@ -10,13 +10,8 @@ from typing import Any
 from urllib.parse import unquote
 
 from callgate_parsers.grammar.rules import SchemaError
+from callgate_router.models.prompts.subschemas import SUBSCHEMA_KEYWORDS
 
-# The keywords whose value is a schema or a list of schemas.
-_SUBSCHEMA_KEYWORDS = (
-    "allOf", "anyOf", "oneOf", "not", "if", "then", "else",
-    "items", "prefixItems", "additionalItems", "unevaluatedItems", "contains",
-    "additionalProperties", "unevaluatedProperties", "propertyNames",
-)  # fmt: skip
 # The keywords whose value is an object of schemas, all of which may apply at once.
 _SCHEMA_MAP_KEYWORDS = ("patternProperties", "dependentSchemas", "dependencies")
 _REFERENCE_KEYWORDS = ("$ref", "$dynamicRef", "$recursiveRef")
@@ -49,7 +44,7 @@ def validation_cost(root: Any) -> int:
 def _subschemas(schema: dict[str, Any], root: Any) -> Iterator[Any]:
     """Yield the schemas that this one holds or refers to, other than its `properties`."""
     for keyword, value in schema.items():
-        if keyword in _SUBSCHEMA_KEYWORDS:
+        if keyword in SUBSCHEMA_KEYWORDS:
             yield from value if isinstance(value, list) else [value]
         elif keyword in _SCHEMA_MAP_KEYWORDS:
             yield from _values(value)

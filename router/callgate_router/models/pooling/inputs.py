@@ -29,7 +29,10 @@ class InputEncoder:
         self._model = model
         self._options = options
         self._context_length = context_length
-        self._limit = context_length if options.truncate_to in (None, -1) else options.truncate_to
+        self._truncation = options.truncation
+        self._limit = context_length
+        if options.truncation and options.truncation.tokens != -1:
+            self._limit = options.truncation.tokens
         self._text_ids = cache(self._encode_text)  # A query is paired with many documents.
         if self._limit > context_length:
             message = f"`truncate_prompt_tokens` is above the model's limit of {context_length}."
@@ -93,9 +96,9 @@ class InputEncoder:
         return room
 
     def _truncated(self, ids: Ids, room: int) -> Ids:
-        if self._options.truncate_to is None or len(ids) <= room:
+        if not self._truncation or len(ids) <= room:
             return ids
-        return ids[len(ids) - room :] if self._options.truncate_left else ids[:room]
+        return ids[len(ids) - room :] if self._truncation.keeps_end else ids[:room]
 
     def _encode_text(self, text: str) -> Ids:
         """The text's ids without special tokens. Of a very long text, only the end that counts."""
@@ -105,8 +108,8 @@ class InputEncoder:
         max_tokens = _CHARACTERS_PER_TOKEN * characters
         while True:
             part = text
-            if self._options.truncate_to:
-                part = text[-characters:] if self._options.truncate_left else text[:characters]
+            if self._truncation:
+                part = text[-characters:] if self._truncation.keeps_end else text[:characters]
             content = part.lower() if self._model.pooler.lowers_case else part
             prompt = RawPrompt(content, add_special_tokens=False)
             ids = self._model.encode(prompt, max_tokens=max_tokens)

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from callgate_parsers.templates.conventions import Json
-from callgate_router.core.request import Turn
-from callgate_router.models.prompts.history import SYSTEM_ROLES, merge_turns
+from callgate_router.core.request import SYSTEM_ROLES, Turn
+from callgate_router.models.prompts.history import merge_turns
 from callgate_router.models.prompts.image_marks import IMAGE_MARK
 from callgate_router.models.prompts.results import attach_results
 

@@ -53,7 +53,7 @@ class GrowingPrompts:
         self._is_proven = lru_cache(_MAX_PROOFS)(self._prove)
 
     def encode(self, conversation: Conversation, scope: str | None, max_tokens: int) -> Ids | None:
-        """Return the prompt's ids, or None for a conversation that is not such a one."""
+        """Return the prompt's ids, or None if the caller must render it whole."""
         if len(conversation.turns) < MIN_TURNS or conversation.continue_final_message:
             return None
         variables = json.encode(conversation.template_arguments)

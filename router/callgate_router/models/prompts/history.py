@@ -12,9 +12,8 @@ from itertools import count, groupby
 from msgspec.structs import replace
 
 from callgate_parsers.templates.conventions import named_id
-from callgate_router.core.request import PastCall, Turn
+from callgate_router.core.request import SYSTEM_ROLES, PastCall, Turn, count_leading_system_turns
 
-SYSTEM_ROLES = ("system", "developer")
 SHORT_ID_LENGTH = 9  # Of a call's id, as Mistral's models demand.
 _SHORT_ID = re.compile(f"[A-Za-z0-9]{{{SHORT_ID_LENGTH}}}")
 
@@ -45,13 +44,6 @@ def late_system_indexes(turns: list[Turn]) -> list[int]:
     """Return the indexes of the system turns that come after the conversation has begun."""
     later_indexes = range(count_leading_system_turns(turns), len(turns))
     return [index for index in later_indexes if turns[index].role in SYSTEM_ROLES]
-
-
-def count_leading_system_turns(turns: list[Turn]) -> int:
-    for index, turn in enumerate(turns):
-        if turn.role not in SYSTEM_ROLES:
-            return index
-    return len(turns)
 
 
 def sort_tool_results(turns: list[Turn]) -> list[Turn]:

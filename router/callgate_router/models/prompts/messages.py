@@ -12,7 +12,7 @@ from callgate_parsers.derive.omissions import Omissions
 from callgate_parsers.derive.probes import Prober
 from callgate_parsers.formats.format import Format
 from callgate_parsers.templates.conventions import Json, PastCalls
-from callgate_router.core.request import Turn
+from callgate_router.core.request import SYSTEM_ROLES, Turn
 from callgate_router.models.prompts import history, results
 from callgate_router.models.prompts.arguments import decode_arguments
 from callgate_router.models.prompts.escaping import ControlTokenEscaper
@@ -42,7 +42,7 @@ class MessageWriter:
         self._allowed_in_assistant_text = _reasoning_markers(format)
         self._system_roles_that_hide_reasoning = [
             role
-            for role in history.SYSTEM_ROLES
+            for role in SYSTEM_ROLES
             if (role if self._conventions.system_anywhere else "user")
             in omissions.roles_that_hide_reasoning
         ]

@@ -16,7 +16,7 @@ from mistral_common.protocol.instruct.tool_calls import FunctionCall, ToolCall
 from msgspec.structs import replace
 
 from callgate_router.core.errors import RequestError
-from callgate_router.core.request import Conversation, PastCall, Turn
+from callgate_router.core.request import Conversation, PastCall, Turn, count_leading_system_turns
 from callgate_router.models.prompts import history
 from callgate_router.models.prompts.arguments import decode_arguments
 from callgate_router.models.prompts.image_marks import IMAGE_MARK, split_at_images
@@ -54,7 +54,7 @@ class MistralMessageWriter:
         turns = self._reshape(conversation.turns)
         if conversation.tools and all(turn.role != "user" for turn in turns):
             # The tools are written before the last user's turn, so there has to be one.
-            turns.insert(history.count_leading_system_turns(turns), Turn("user"))
+            turns.insert(count_leading_system_turns(turns), Turn("user"))
         messages = [self._message(turn) for turn in turns]
         if conversation.continue_final_message and conversation.turns[-1].content:
             if not isinstance(messages[-1], AssistantMessage):

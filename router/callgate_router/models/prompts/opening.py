@@ -3,9 +3,9 @@
 from msgspec.structs import replace
 
 from callgate_parsers.derive.omissions import Beginning, Omissions
-from callgate_router.core.request import Turn
+from callgate_router.core.request import Turn, count_leading_system_turns
 from callgate_router.models.prompts.fallbacks import TemplateInput
-from callgate_router.models.prompts.history import count_leading_system_turns, merge_turns
+from callgate_router.models.prompts.history import merge_turns
 
 
 def with_opening_shown(form: TemplateInput, omissions: Omissions) -> TemplateInput:

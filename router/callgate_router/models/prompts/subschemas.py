@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 DEFINITIONS = ("$defs", "definitions")
-_HOLD_SCHEMAS_BY_NAME = frozenset(
+SUBSCHEMA_KEYWORDS_BY_NAME = frozenset(
     {"properties", "patternProperties", "dependentSchemas", *DEFINITIONS}
 )
 # Each of these holds one schema, or a list of them.
-_HOLD_SCHEMAS = frozenset(
+SUBSCHEMA_KEYWORDS = frozenset(
     {"items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"}
     | {"additionalProperties", "unevaluatedProperties", "propertyNames"}
     | {"anyOf", "oneOf", "allOf", "not", "if", "then", "else"}
@@ -22,9 +22,9 @@ def map_subschemas(schema: dict[str, Any], change: Callable[[Any], Any]) -> dict
     """
     changed = dict(schema)
     for keyword, value in schema.items():
-        if keyword in _HOLD_SCHEMAS_BY_NAME and isinstance(value, dict):
+        if keyword in SUBSCHEMA_KEYWORDS_BY_NAME and isinstance(value, dict):
             changed[keyword] = {name: change(each) for name, each in value.items()}
-        elif keyword in _HOLD_SCHEMAS:
+        elif keyword in SUBSCHEMA_KEYWORDS:
             changed[keyword] = (
                 list(map(change, value)) if isinstance(value, list) else change(value)
             )
