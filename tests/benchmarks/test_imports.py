@@ -1,19 +1,22 @@
 """Most benchmarks take too long for CI, so a renamed function could break them unseen."""
 
-import pkgutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-import benchmarks
+from tests.support.servers import needs_vllm
+
+ROOT = Path(__file__).parents[2]
 
 
+@needs_vllm
 @pytest.mark.slow
 def test_every_benchmark_can_be_imported():
-    names = [each.name for each in pkgutil.walk_packages(benchmarks.__path__, "benchmarks.")]
+    files = [path.relative_to(ROOT) for path in ROOT.glob("benchmarks/**/*.py")]
+    names = [".".join(file.with_suffix("").parts) for file in files]
     assert "benchmarks.routing.ray_peer" in names
     command = [sys.executable, "-c", f"import {', '.join(names)}"]
-    result = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
