@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 DEFINITIONS = ("$defs", "definitions")
-SUBSCHEMA_KEYWORDS_BY_NAME = frozenset(
+_SUBSCHEMA_KEYWORDS_BY_NAME = frozenset(
     {"properties", "patternProperties", "dependentSchemas", *DEFINITIONS}
 )
 # Each of these holds one schema, or a list of them.
@@ -22,7 +22,7 @@ def map_subschemas(schema: dict[str, Any], change: Callable[[Any], Any]) -> dict
     """
     changed = dict(schema)
     for keyword, value in schema.items():
-        if keyword in SUBSCHEMA_KEYWORDS_BY_NAME and isinstance(value, dict):
+        if keyword in _SUBSCHEMA_KEYWORDS_BY_NAME and isinstance(value, dict):
             changed[keyword] = {name: change(each) for name, each in value.items()}
         elif keyword in SUBSCHEMA_KEYWORDS:
             changed[keyword] = (
