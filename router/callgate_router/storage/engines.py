@@ -1,6 +1,8 @@
 """SQLAlchemy's engines for SQLite and PostgreSQL, set up so that the two behave alike."""
 
 import os
+import sqlite3
+import time
 from pathlib import Path
 from typing import Any
 
@@ -55,9 +57,7 @@ def _sqlite_engine(path: Path) -> Engine:
         if not path.exists():
             path.touch(mode=0o600)
 
-    @event.listens_for(engine, "connect")
-    def let_readers_run_beside_a_writer(connection: Any, _: object) -> None:
-        connection.execute("PRAGMA journal_mode = WAL")
+    event.listen(engine, "connect", _let_readers_run_beside_a_writer)
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
@@ -66,6 +66,19 @@ def _sqlite_engine(path: Path) -> Engine:
         connection.exec_driver_sql("BEGIN" if reads_only else "BEGIN IMMEDIATE")
 
     return engine
+
+
+def _let_readers_run_beside_a_writer(connection: sqlite3.Connection, _: object) -> None:
+    # If two connections make this change to a new file, SQLite refuses one and ignores its timeout.
+    deadline = time.monotonic() + STATEMENT_TIMEOUT_S
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
 
 
 def _postgresql_engine(url: URL) -> Engine:

@@ -1,6 +1,8 @@
 """The schema, and the records and totals in it, on SQLite and on PostgreSQL."""
 
 import random
+import sqlite3
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -60,6 +62,15 @@ def test_routers_that_start_together_migrate_once(in_database):
         list(pool.map(Database.prepare, databases))
     query = text(f"SELECT * FROM {VERSION_TABLE}")
     assert databases[0].transact(lambda connection: connection.scalars(query).all()) == ["2"]
+
+
+def test_a_new_sqlite_file_is_waited_for_while_another_router_sets_it_up(tmp_path):
+    path = tmp_path / "callgate.db"
+    other_router = sqlite3.connect(path, check_same_thread=False)
+    other_router.execute("BEGIN IMMEDIATE")
+    threading.Timer(0.3, other_router.close).start()
+    with closing(Database(f"sqlite:///{path}")) as database:
+        assert database.transact(lambda c: c.scalar(text("PRAGMA journal_mode"))) == "wal"
 
 
 def test_a_newer_schema_is_refused_and_left_alone(database, in_database):
