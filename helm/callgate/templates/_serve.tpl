@@ -84,8 +84,3 @@ options of scaling.py, as JSON. */}}
 {{- $plain := regexReplaceAll "[^\\w.-]" . "-" | trunc -64 -}}
 {{- if eq $plain . }}{{ $plain }}{{ else }}{{ $plain }}-{{ sha256sum . | trunc 6 }}{{ end -}}
 {{- end -}}
-
-{{/* Takes a key of engine_args, and spells it with underscores. */}}
-{{- define "callgate.key" -}}
-{{- regexReplaceAll "^_+" (. | replace "-" "_") "" -}}
-{{- end -}}
