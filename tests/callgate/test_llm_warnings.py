@@ -24,7 +24,7 @@ def warnings_of(llm, method, **fields):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         getattr(llm, method)(FIRST_ARGUMENTS[method], **fields)
-    return [str(warning.message) for warning in caught]
+    return [str(warning.message) for warning in caught if warning.category is UserWarning]
 
 
 @pytest.mark.parametrize("method", FIRST_ARGUMENTS)

@@ -1,6 +1,7 @@
 import asyncio
 import os
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 import zmq
@@ -18,11 +19,6 @@ from callgate_router.core.errors import EngineDown, EngineLost, RequestError
 from callgate_router.core.ids import pack_ids
 
 INFO = EngineInfo(revision="abc", context_length=4096, slots=8, cache_tokens=100_000)
-
-
-@pytest.fixture(autouse=True)
-def impatient(monkeypatch):
-    monkeypatch.setattr(engine_end, "_CONNECT_TIMEOUT_MS", 300)
 
 
 class Echo:
@@ -181,7 +177,8 @@ async def test_a_peer_without_the_key_gets_nothing_in(ends):
     opened = asyncio.Event()
     address = EngineLink(ends.socket, opened.set).address
     with_another_key = replace(address, key=zmq.curve_keypair()[0])
-    await asyncio.wait_for(far_end(with_another_key, Echo()).serve(0.02), 5)
+    with mock.patch.object(engine_end, "_CONNECT_TIMEOUT_MS", 300):
+        assert not await far_end(with_another_key, Echo()).serve(0.02)
     with zmq.Context.instance().socket(zmq.DEALER) as plain:
         plain.linger, plain.routing_id = 0, address.link
         plain.connect(address.endpoint)
