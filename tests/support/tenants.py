@@ -29,6 +29,13 @@ def records(log, count=0):
     return [json.loads(line) for line in log.read_bytes().split(b"\n")[:-1]]
 
 
+def usage_record(log, response):
+    """The record of a response, which may reach the log after the response has ended."""
+    id = response.headers["request-id"]
+    [record] = wait_for(lambda: [each for each in records(log) if each["id"] == id])
+    return record
+
+
 class Valkey:
     def __init__(self, password):
         self._password = password

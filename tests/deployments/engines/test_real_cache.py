@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import time
 from pathlib import Path
 
 import pytest
@@ -40,7 +41,7 @@ class Replica:
         return engine_class(config)(Checkpoint(config))
 
     def run(self, ids, **fields):
-        """The cached tokens and the reply, once the events have come."""
+        """The cached tokens and the reply, once the prompt is no longer held only provisionally."""
         updates = []
         generation = generation_of(ids, max_tokens=4, **fields)
         self.runner.run(self.queue.generate(generation, updates.append))
@@ -54,6 +55,13 @@ class Replica:
         return [
             self.engine.held.all.get(each, NONE) for each in generation_of(ids, **fields).prefixes
         ]
+
+    def wait_for_tiers(self, ids, expected):
+        """Events come by another way than outputs, and are read only while the loop runs."""
+        deadline = time.monotonic() + 60
+        while (tiers := self.tiers(ids)) != expected:
+            assert time.monotonic() < deadline, tiers
+            self.runner.run(asyncio.sleep(0.05))
 
 
 @pytest.fixture(scope="module")
@@ -72,28 +80,29 @@ def replica():
 def test_a_prompt_moves_from_the_device_to_the_host_and_out(replica):
     first = random_ids(1, 600)
     _, reply = replica.run(first)
-    assert replica.tiers(first) == [DEVICE, DEVICE]
+    replica.wait_for_tiers(first, [DEVICE, DEVICE])
     assert replica.tiers(first, salt="another") == [NONE, NONE]
     replica.run(random_ids(2, 780))
-    assert replica.tiers(first) == [DEVICE, HOST]
+    replica.wait_for_tiers(first, [DEVICE, HOST])
     assert replica.run(first) == (576, reply)
-    assert replica.tiers(first) == [DEVICE, DEVICE]
+    replica.wait_for_tiers(first, [DEVICE, DEVICE])
     assert replica.engine.cache_capacity == math.inf
     for seed in range(3, 7):
         replica.run(random_ids(seed, 1000))
-    assert replica.tiers(first) == [NONE, NONE]
+    replica.wait_for_tiers(first, [NONE, NONE])
     assert 0.6 * HOST_TOKENS <= replica.engine.cache_capacity <= HOST_TOKENS
     assert replica.run(first)[0] == 0
 
 
 def test_after_a_lost_event_a_conversation_is_known_again_within_two_turns(replica):
     replica.run(random_ids(10, 600))
+    replica.wait_for_tiers(random_ids(10, 600), [DEVICE, DEVICE])
     [rank] = replica.engine._events._ranks
     rank._next_number -= 1
     replica.run(random_ids(10, 700))
-    assert replica.tiers(random_ids(10, 700)) == [NONE, NONE]
+    replica.wait_for_tiers(random_ids(10, 700), [NONE, NONE])
     assert replica.run(random_ids(10, 800))[0] == 672
-    assert replica.tiers(random_ids(10, 800)) == [DEVICE] * 3
+    replica.wait_for_tiers(random_ids(10, 800), [DEVICE] * 3)
 
 
 @pytest.mark.thorough
@@ -108,6 +117,7 @@ def test_every_data_parallel_rank_reports(monkeypatch):
 
     try:
         loaded.runner.run(run_together())
-        assert [loaded.tiers(ids) for ids in prompts] == [[DEVICE]] * 4
+        for ids in prompts:
+            loaded.wait_for_tiers(ids, [DEVICE])
     finally:
         loaded.engine.close()

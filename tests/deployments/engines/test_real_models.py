@@ -91,11 +91,11 @@ def test_a_batch_on_vllm_makes_way_for_a_request_which_can_be_inspected(shared):
     answers = results(shared, ended(shared, batch, 300).output_file_id)
     bodies = [each["response"]["body"] for each in answers]
     assert [body["usage"]["completion_tokens"] for body in bodies] == [40] * SLOTS
-    assert total(shared, "output_tokens", tenant="a") == before + 40 * SLOTS
+    wait_for(lambda: total(shared, "output_tokens", tenant="a") == before + 40 * SLOTS)
     found = inspect(shared, reply["id"])
     assert (found["calls"], "Paris" in found["prompt"]) == (["valid"], True)
     assert found["output"].startswith("<tool_call>")
-    wait_for(lambda: f"read the record and the capture of {found['id']!r}" in shared.log, 20)
+    wait_for(lambda: f"read the record and the capture of {found['id']!r}" in shared.log)
 
 
 def test_a_tool_call_is_streamed_and_its_result_answered(server):
@@ -306,4 +306,4 @@ def test_a_constrained_call_outlives_the_vllm_that_began_it(shared):
         "tool_calls",
     )
     assert resumed.usage.total_tokens == undisturbed.usage.total_tokens
-    wait_for(lambda: len(records(shared.usage_log)[-1]["replicas"]) == 2, 5)
+    wait_for(lambda: len(records(shared.usage_log)[-1]["replicas"]) == 2)

@@ -12,7 +12,7 @@ from callgate import LLM, ConfigError
 from tests.support.models import EMBEDDER, RERANKER
 from tests.support.samples import user
 from tests.support.servers import REAL_ENGINES, router_with_weights
-from tests.support.tenants import access, records
+from tests.support.tenants import access, usage_record
 
 pytestmark = pytest.mark.slow
 
@@ -96,7 +96,7 @@ def test_a_lost_engines_inputs_run_again_and_count_once(server):
         *map(reference_embedding, TEXTS)
     ]
     assert server.engines["embed"].updates is None
-    record = records(server.usage_log)[-1]
+    record = usage_record(server.usage_log, reply)
     assert (record["model"], record["prompt_tokens"], record["output_tokens"]) == ("embed", 24, 0)
 
 

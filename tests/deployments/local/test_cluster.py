@@ -115,10 +115,10 @@ def test_a_disconnect_aborts_running_and_queued_requests(server):
 
 
 def test_a_stream_waits_for_the_replacement_of_its_only_engine(server):
+    [engine] = server.descendants("engine-m")
     with server.stream(user("#long"), max_tokens=100) as stream:
         lines = filter(None, stream.iter_lines())
         early = [next(lines), next(lines)]
-        [engine] = server.descendants("engine-m")
         engine.kill()
         assert text_of([*early, *lines]) == " ".join(["word"] * 100)
     assert server.metric("callgate_resumed_streams_total") >= 1
@@ -160,19 +160,19 @@ def test_the_console_and_status_tell_of_a_refused_edit(server, capsys):
 
 def test_each_request_has_a_line_on_the_console(server):
     id = server.chat(user("Hi")).headers["request-id"]
-    wait_for(lambda: f"{id} 200 default m | 31 in (0 cached), 4 out" in server.log, 10)
+    wait_for(lambda: f"{id} 200 default m | 31 in (0 cached), 4 out" in server.log)
 
 
 def test_a_killed_router_leaves_the_usage_of_its_stream_and_its_batch_goes_on(server):
-    batch = submit(server, [batch_line(number, "Hi", model="narrow") for number in range(100)])
+    [router] = server.descendants("ServeReplica:callgate:router")
     with server.stream(user("#long")) as stream:
         id = stream.headers["request-id"]
         reported = wait_for(lambda: inspect(server, id).get("output_tokens"))
+        batch = submit(server, [batch_line(number, "Hi", model="narrow") for number in range(100)])
         assert (
             wait_until(server, batch, lambda now: now.request_counts.completed).status
             == "in_progress"
         )
-        [router] = server.descendants("ServeReplica:callgate:router")
         router.kill()
     wait_for(lambda: server.healthy(), 200)
     assert inspect(server, id)["output_tokens"] >= reported

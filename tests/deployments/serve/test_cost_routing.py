@@ -10,9 +10,10 @@ import pytest
 
 from tests.support.models import SMALL
 from tests.support.prompts import random_ids
+from tests.support.rollout import replicas_of, status
 from tests.support.samples import user, write_script
 from tests.support.servers import cluster, wait_for
-from tests.support.tenants import access, needs_valkey, records, valkey
+from tests.support.tenants import access, needs_valkey, usage_record, valkey
 
 pytestmark = [pytest.mark.slow, needs_valkey]
 
@@ -61,23 +62,13 @@ def server(tmp_path_factory):
             yield running
 
 
-def status(server):
-    return server.with_key("admin").http.get("/admin/status").json()
-
-
-def names(server, model="m"):
-    return {load["name"] for load in status(server)["models"][model]["loads"]}
-
-
 def is_whole(server):
     has_routers = status(server)["routers"]["states"] == {"RUNNING": 2}
-    return has_routers and all(len(names(server)) == REPLICAS for _ in range(8))
+    return has_routers and all(len(replicas_of(server, "m")) == REPLICAS for _ in range(8))
 
 
 def record(server, response):
-    id = response.raise_for_status().headers["request-id"]
-    [found] = wait_for(lambda: [each for each in records(server.usage) if each["id"] == id])
-    return found
+    return usage_record(server.usage, response.raise_for_status())
 
 
 def complete(server, ids, model="m", key="a", headers=None, **fields):
@@ -130,7 +121,7 @@ def test_a_prompt_is_split_only_if_much_is_new_and_the_prefiller_has_the_rest(se
 
 def test_tokens_add_a_replica_and_the_one_with_less_that_is_live_leaves(server):
     """This model has no cache, so only the tokens of open requests are live."""
-    [first] = names(server, "elastic")
+    [first] = replicas_of(server, "elastic")
     has_two = threading.Event()
 
     def keep_two_prompts_queued(client):
@@ -140,17 +131,17 @@ def test_tokens_add_a_replica_and_the_one_with_less_that_is_live_leaves(server):
     with ThreadPoolExecutor(2) as pool:
         sending = [pool.submit(keep_two_prompts_queued, client) for client in range(2)]
         try:
-            wait_for(lambda: len(names(server, "elastic")) == 2, 120)
+            wait_for(lambda: len(replicas_of(server, "elastic")) == 2, 120)
         finally:
             has_two.set()
     assert [each.result() for each in sending] == [None, None]
-    [newer] = names(server, "elastic") - {first}
+    [newer] = replicas_of(server, "elastic") - {first}
     session = next(each for each in map(str, range(100)) if is_at(server, each, newer))
     body = {"model": "elastic", "prompt": random_ids(0, 1000), "prompt_cache_key": session}
     body |= {"max_tokens": 7000, "ignore_eos": True, "stream": True}
     with server.http.stream("POST", "/v1/completions", json=body):
-        wait_for(lambda: len(names(server, "elastic")) == 1, 120)
-        assert names(server, "elastic") == {newer}  # Serve itself would have kept the older.
+        wait_for(lambda: len(replicas_of(server, "elastic")) == 1, 120)
+        assert replicas_of(server, "elastic") == {newer}  # Serve itself would have kept the older.
 
 
 def is_at(server, session, replica):
@@ -162,7 +153,7 @@ def test_a_conversation_that_loses_its_replica_is_told_that_it_moved_and_is_cach
     [home] = record(server, server.chat(messages))["replicas"]
     for process in server.descendants("ServeReplica:model-m:engine-m"):
         process.send_signal(signal.SIGKILL)
-    wait_for(lambda: home not in names(server) and is_whole(server), 200)
+    wait_for(lambda: home not in replicas_of(server, "m") and is_whole(server), 200)
     turns = []
     for _ in range(5):
         messages += [{"role": "assistant", "content": "Done."}, *user("More. " * 100)]

@@ -15,7 +15,7 @@ from callgate_deployments.local.ports import free_ports
 from tests.support.models import SMALL
 from tests.support.samples import user, write_script
 from tests.support.servers import cluster, text_of, wait_for
-from tests.support.tenants import access, records
+from tests.support.tenants import access, usage_record
 
 pytestmark = pytest.mark.slow
 
@@ -68,9 +68,7 @@ def pages(server, holding=""):
 
 def replicas(server, response):
     """The replicas that worked on a response, from its usage record."""
-    request_id = response.headers["request-id"]
-    found = wait_for(lambda: [each for each in records(server.usage) if each["id"] == request_id])
-    return found[0]["replicas"]
+    return usage_record(server.usage, response)["replicas"]
 
 
 def test_turns_stay_on_their_replica_and_a_shared_system_prompt_piles_up_nobody(server):
@@ -92,10 +90,11 @@ def test_turns_stay_on_their_replica_and_a_shared_system_prompt_piles_up_nobody(
 
 
 def test_a_frozen_engine_is_left_and_replaced(server):
+    engines = {metrics_port(server, each): each for each in server.descendants("engine-m")}
     with server.stream(user("#long"), max_tokens=200) as stream:
         lines = filter(None, stream.iter_lines())
         early = [next(lines), next(lines)]
-        [frozen] = [each for each in server.descendants("engine-m") if is_busy(server, each)]
+        [frozen] = [engine for port, engine in engines.items() if is_busy(server, port)]
         frozen.send_signal(signal.SIGSTOP)
         assert text_of([*early, *lines]) == " ".join(["word"] * 200)
     assert len(replicas(server, stream)) == 2
@@ -105,10 +104,15 @@ def test_a_frozen_engine_is_left_and_replaced(server):
     )
 
 
-def is_busy(server, process):
+def metrics_port(server, process):
     ports = {each.laddr.port for each in process.net_connections("tcp") if each.status == "LISTEN"}
     [port] = ports & set(range(server.first_port, server.first_port + 16))
-    return 'running_requests{model="m"} 1' in httpx.get(f"http://127.0.0.1:{port}/metrics").text
+    return port
+
+
+def is_busy(server, port):
+    page = server.http.get(f"http://127.0.0.1:{port}/metrics").text
+    return 'running_requests{model="m"} 1' in page
 
 
 def test_a_backlog_adds_replicas_and_they_leave_without_cutting_a_stream(server):

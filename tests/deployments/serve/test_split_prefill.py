@@ -11,7 +11,7 @@ from callgate.cli import main
 from tests.support.models import SMALL
 from tests.support.prompts import random_ids
 from tests.support.servers import cluster, needs_vllm, samples, wait_for
-from tests.support.tenants import records
+from tests.support.tenants import records, usage_record
 
 pytestmark = [
     pytest.mark.slow,
@@ -63,9 +63,7 @@ def complete(server, prompt, max_tokens=12, **fields):
     body = {"prompt": prompt, "max_tokens": max_tokens, "temperature": 0, "ignore_eos": True}
     response = server.http.post("/v1/completions", json=body | fields)
     assert response.status_code == 200, response.text
-    id = response.headers["request-id"]
-    [record] = wait_for(lambda: [each for each in records(server.usage) if each["id"] == id])
-    return response.json(), record["replicas"]
+    return response.json(), usage_record(server.usage, response)["replicas"]
 
 
 def text_from_one_engine(server, prompt, max_tokens=12):
