@@ -49,7 +49,8 @@ def pytest_collection_modifyitems(items):
 
 def _fail_skip(report):
     """With CALLGATE_NO_SKIPS set, as in CI, a missing program or file is a failure."""
-    if report.skipped and os.environ.get("CALLGATE_NO_SKIPS"):
+    is_skipped = report.skipped and not hasattr(report, "wasxfail")
+    if is_skipped and os.environ.get("CALLGATE_NO_SKIPS"):
         report.outcome = "failed"
         report.longrepr = f"{report.longrepr[2]}, and CALLGATE_NO_SKIPS is set"
     return report
