@@ -7,6 +7,8 @@ import pytest
 from callgate_deployments.serve.names import application_name, deployment_name, prefill_name
 from callgate_deployments.serve.placement import placement
 from callgate_deployments.serve.scaling import SURGE_PERCENT, engine_scaling
+from callgate_router.apis.body import MAX_BODY_BYTES
+from callgate_router.batch.files import MAX_FILE_BYTES
 from callgate_router.config.keys import key_digest
 from callgate_router.config.loading import parse_config
 from callgate_router.config.tenants_file import load_access
@@ -211,6 +213,25 @@ def test_a_model_stays_in_its_own_group_when_another_changes():
     assert "later group" not in notes(**values(2, group="large"))
 
 
+def test_a_model_with_a_group_sets_the_size_of_no_other_group():
+    models = [
+        {"model": "a", "group": "small"},
+        {"model": "b", "group": "large", "tensor_parallel_size": 8},
+    ]
+    groups = render(models=models, engineGroups=[{"name": "small"}, {"name": "large"}]).groups
+    assert [groups[name]["rayStartParams"]["num-gpus"] for name in ("small", "large")] == ["1", "8"]
+
+
+@pytest.mark.parametrize(
+    "blank",
+    [{"gpus_per_worker": None}, {"engine_args": {"enable-lora": None, "max_lora_rank": None}}],
+)
+def test_a_blank_key_of_a_model_is_as_if_left_out(blank):
+    adapters = [{"name": "sql", "path": "org/sql"}]
+    with_blank, without = (render(**model(adapters=adapters, **keys)) for keys in (blank, {}))
+    assert with_blank.serve_config == without.serve_config
+
+
 def test_a_groups_own_settings_reach_its_pods():
     image = {"repository": "host:5000/engine@sha256:ab"}
     own = {
@@ -251,6 +272,14 @@ def test_a_groups_own_settings_reach_its_pods():
             model(data_parallel_size=2, engine_args={"distributed_executor_backend": "ray"}),
             "runs in one pod",
         ),
+        (model(engine_args={"api-key": "k"}), "api-key is for the server"),
+        (model(engine_args={"ssl_certfile": "/c"}), "ssl_certfile is for the server"),
+        (model(engine_args={"allowed_origins": ["*"]}), "allowed_origins is for the server"),
+        (model(engine_args={"chat-template": "my.jinja"}), "no pod has the file my.jinja"),
+        (
+            model(adapters=[{"name": "a", "path": "org/a"}], engine_args={"enable-lora": False}),
+            "adapters cannot be served while enable-lora is false",
+        ),
         (model(env_vars={"CUDA_VISIBLE_DEVICES": "0"}), "Ray chooses"),
         (model(env_vars={"A-B": "0"}), "not the name of a variable"),
         (model(data_parallel_size=16), "all in one pod because of data_parallel_size"),
@@ -284,6 +313,14 @@ def test_a_groups_own_settings_reach_its_pods():
         ({"tenants": [TENANT | {"models": None}]}, "/tenants/0/models"),
         ({"tenants": [TENANT | {"limits": {"tokens_per_minute": None}}]}, "tokens_per_minute"),
         ({"tenants": [TENANT, TENANT | {"name": "b"}]}, "a key is there more than once"),
+        (
+            {"tenants": [TENANT], "admin_keys": "sha256:" + key_digest("a")[7:].upper()},
+            "a key is there more than once",
+        ),
+        (
+            {"tenants": [TENANT | {"name": "default"}], "api_keys": key_digest("b")},
+            "the tenant name default is taken",
+        ),
         ({"tenants": [TENANT], "existingSecrets": {"tenants": "mine"}}, "in that Secret"),
         ({"router": {"replicas": {"min": 0}}}, "at least one router"),
         ({"head": {"faultTolerance": True}}, "keeps its data"),
@@ -367,6 +404,16 @@ def test_a_gateway_route_leads_to_the_service_and_lets_streams_last():
     assert release.spec("HTTPRoute")["rules"] == [
         {"backendRefs": [backend], "timeouts": {"request": "3600s"}}
     ]
+
+
+@pytest.mark.parametrize(
+    ("has_database", "largest_body"), [(False, MAX_BODY_BYTES), (True, MAX_FILE_BYTES + 2**20)]
+)
+def test_an_ingress_lets_through_the_largest_body_that_routers_take(has_database, largest_body):
+    """A batch's file needs a database, and comes inside a form."""
+    release = render(**model(), ingress={"enabled": True}, postgresql={"enabled": has_database})
+    annotations = release.of_kind("Ingress")["callgate"]["metadata"]["annotations"]
+    assert annotations["nginx.ingress.kubernetes.io/proxy-body-size"] == f"{largest_body >> 20}m"
 
 
 def test_a_group_shapes_its_own_pods_and_no_others():

@@ -2,12 +2,13 @@
 {{- include "callgate.range" ((.Values.router | default dict).replicas | default (dict "min" 2 "max" 8)) -}}
 {{- end -}}
 
-{{/* Takes the root and a group, and gives the group with its defaults, as JSON. */}}
+{{/* Takes the models and a group, and gives the group with its defaults, as JSON. */}}
 {{- define "callgate.group" -}}
 {{- $group := deepCopy (last .) -}}
 {{- $largest := 1.0 -}}
-{{- range (first .).Values.models -}}
-  {{- if or (not .accelerator_type) (eq .accelerator_type ($group.accelerator | default "")) -}}
+{{- range first . -}}
+  {{- $hasItsAccelerator := or (not .accelerator_type) (eq .accelerator_type ($group.accelerator | default "")) -}}
+  {{- if and $hasItsAccelerator (eq (.group | default $group.name) $group.name) -}}
     {{- $largest = maxf $largest (include "callgate.need" . | fromJson).gpus -}}
   {{- end -}}
 {{- end -}}
@@ -49,18 +50,19 @@ models, adapters and routes. `withRoom` are the models whose group has room for 
 those that are in a later group only because an earlier one is full. */}}
 {{- define "callgate.layout" -}}
 {{- if not .Values.models }}{{ fail "name a model, as with --set 'models[0].model=ibm-granite/granite-4.0-350m'" }}{{ end -}}
+{{- $models := deepCopy .Values.models -}}
+{{- range $models }}{{ include "callgate.dropBlanks" . }}{{ include "callgate.dropBlanks" .engine_args }}{{ end -}}
 {{- $groups := list -}}
 {{- $groupNames := list "routers" "headgroup" -}}
 {{- range .Values.engineGroups -}}
   {{- if has .name $groupNames }}{{ fail (printf "the group name %s is taken" .name) }}{{ end -}}
   {{- $groupNames = append $groupNames .name -}}
-  {{- $groups = append $groups (merge (include "callgate.group" (list $ .) | fromJson) (dict "used" 0.0 "most" 0.0 "surging" 0.0 "hostCacheGi" 0.0)) -}}
+  {{- $groups = append $groups (merge (include "callgate.group" (list $models .) | fromJson) (dict "used" 0.0 "most" 0.0 "surging" 0.0 "hostCacheGi" 0.0)) -}}
 {{- end -}}
-{{- $models := list -}}
 {{- $names := list -}}
 {{- $placements := list -}}
 {{- $pushedOn := list -}}
-{{- range $model := deepCopy .Values.models -}}
+{{- range $model := $models -}}
   {{- $need := include "callgate.need" $model | fromJson -}}
   {{- include "callgate.check" (list $model ($.Files.Get "files/refused.json" | fromJson)) -}}
   {{- $placed := false -}}
@@ -105,7 +107,6 @@ those that are in a later group only because an earlier one is full. */}}
     {{- if has . $names }}{{ fail (printf "the model name %s is used more than once" .) }}{{ end -}}
     {{- $names = append $names . -}}
   {{- end -}}
-  {{- $models = append $models $model -}}
   {{- if $isPushedOn }}{{ $pushedOn = append $pushedOn ($model.name | default $model.model) }}{{ end -}}
 {{- end -}}
 {{- range $groups }}{{ include "callgate.makeRoomForHostCache" . }}{{ end -}}

@@ -4,16 +4,23 @@
 {{- with first . -}}
 {{- $model := .model -}}
 {{- $ranks := .data_parallel_size | default 1 | int -}}
+{{- $hasAdapters := not (empty .adapters) -}}
+{{- $files := pick . "chat_template" "tool_parser_plugin" "replay" -}}
 {{- range $given, $value := .engine_args -}}
   {{- $key := include "callgate.key" $given -}}
+  {{- if has $key (list "chat_template" "tool_parser_plugin") }}{{ $_ := set $files $key (toString $value) }}{{ end -}}
   {{- $refusal := get $refused $key -}}
   {{- if regexMatch "^((tensor|pipeline|data)_parallel_size|gpus_per_worker|accelerator_type|host_cache_gb|prefill)$" $key -}}
     {{- fail (printf "%s: %s decides its place, so make it a key of the model and not of engine_args" $model $given) -}}
+  {{- else if regexMatch "^(api_key|ssl_.*|allowed_(origins|methods|headers)|allow_credentials)$" $key -}}
+    {{- fail (printf "%s: %s is for the server, not for a model's engine: set api_keys, tlsSecret or router.cors" $model $given) -}}
+  {{- else if and (eq $key "enable_lora") $hasAdapters (not $value) -}}
+    {{- fail (printf "%s: adapters cannot be served while %s is false" $model $given) -}}
   {{- else if and (eq $key "distributed_executor_backend") (gt $ranks 1) (ne (toString $value) "mp") -}}
     {{- fail (printf "%s: with data_parallel_size a replica runs in one pod, so %s is mp" $model $given) -}}
   {{- else if and (eq $key "data_parallel_size_local") (eq (int $value) $ranks) -}}
   {{- else if and (eq $key "data_parallel_backend") (eq $ranks 1) -}}
-  {{- else if and $refusal (not (kindIs "invalid" $value)) (ne (toJson $value) (toJson $refusal.tolerated)) -}}
+  {{- else if and $refusal (ne (toJson $value) (toJson $refusal.tolerated)) -}}
     {{- fail (printf "%s: %s is not supported: %s" $model $given $refusal.advice) -}}
   {{- end -}}
 {{- end -}}
@@ -24,8 +31,8 @@
     {{- fail (printf "%s: %q in env_vars is not the name of a variable" $model $name) -}}
   {{- end -}}
 {{- end -}}
-{{- range $key, $text := pick . "chat_template" "tool_parser_plugin" "replay" -}}
-  {{- if and $text (regexMatch "^[^/{\\n][^{\\n]*$" $text) -}}
+{{- range $key, $text := $files -}}
+  {{- if regexMatch "^[^/{\\n][^{\\n]*$" $text -}}
     {{- fail (printf "%s: no pod has the file %s. Give its text, as with --set-file 'models[0].%s=%s'" $model $text $key $text) -}}
   {{- end -}}
 {{- end -}}
@@ -47,7 +54,7 @@
 {{- else if .single_node -}}single_node
 {{- else -}}
   {{- range $key, $value := .engine_args -}}
-    {{- if and (regexMatch "^-*distributed[-_]executor[-_]backend$" $key) (eq (toString $value) "mp") }}{{ $key }}{{ end -}}
+    {{- if and (eq (include "callgate.key" $key) "distributed_executor_backend") (eq (toString $value) "mp") }}{{ $key }}{{ end -}}
   {{- end -}}
 {{- end -}}
 {{- end -}}

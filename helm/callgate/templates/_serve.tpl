@@ -60,10 +60,8 @@ options of scaling.py, as JSON. */}}
 {{- $model := first . -}}
 {{- $replicas := index . 1 -}}
 {{- $range := include "callgate.range" $replicas | fromJson -}}
-{{- $given := dict -}}
-{{- if kindIs "map" $replicas -}}
-  {{- range $key, $value := $replicas }}{{ if not (kindIs "invalid" $value) }}{{ $_ := set $given $key $value }}{{ end }}{{ end -}}
-{{- end -}}
+{{- $given := ternary $replicas dict (kindIs "map" $replicas) | deepCopy -}}
+{{- include "callgate.dropBlanks" $given -}}
 {{- $limits := list $model.max_running_requests -}}
 {{- range $key, $value := $model.engine_args -}}
   {{- if has (include "callgate.key" $key) (list "max_num_seqs" "max_running_requests") }}{{ $limits = append $limits $value }}{{ end -}}

@@ -17,3 +17,9 @@
 {{- define "callgate.key" -}}
 {{- regexReplaceAll "^_+" (. | replace "-" "_") "" -}}
 {{- end -}}
+
+{{/* Takes a mapping or nothing, and removes the keys that have no value, as Callgate does. Helm keeps those inside a list. */}}
+{{- define "callgate.dropBlanks" -}}
+{{- $mapping := . -}}
+{{- range $key, $value := $mapping }}{{ if kindIs "invalid" $value }}{{ $_ := unset $mapping $key }}{{ end }}{{ end -}}
+{{- end -}}

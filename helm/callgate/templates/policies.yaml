@@ -3,6 +3,7 @@
 {{- $budgets := list (set $routers "labels" (dict "app.kubernetes.io/component" "router")) }}
 {{- range (include "callgate.layout" . | fromJson).groups }}
   {{- $labels := dict "app.kubernetes.io/component" "engine" "ray.io/group" .name }}
+  {{- /* Rounded down: replicas of several sizes may pack into fewer pods, and too high a budget blocks every eviction. */}}
   {{- $budgets = append $budgets (dict "name" (print "engine-" .name) "least" (maxf .minPods (floor .used)) "labels" $labels) }}
 {{- end }}
 {{- range $budgets }}

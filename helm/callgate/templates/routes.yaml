@@ -2,7 +2,9 @@
 {{- $timeout := int .Values.streamTimeoutSeconds | toString -}}
 {{- with .Values.ingress }}
 {{- if .enabled }}
-{{- $nginx := dict "proxy-buffering" "off" "proxy-body-size" "32m" "proxy-read-timeout" $timeout "proxy-send-timeout" $timeout }}
+{{- /* With a database, routers also take a batch's file of 200 MiB, inside a form. */}}
+{{- $largestBody := ternary "32m" "201m" (empty (include "callgate.database" $)) }}
+{{- $nginx := dict "proxy-buffering" "off" "proxy-body-size" $largestBody "proxy-read-timeout" $timeout "proxy-send-timeout" $timeout }}
 {{- if $.Values.tlsSecret }}{{ $_ := set $nginx "backend-protocol" "HTTPS" }}{{ end }}
 {{- $annotations := deepCopy .annotations }}
 {{- range $key, $value := $nginx }}{{ $_ := merge $annotations (dict (print "nginx.ingress.kubernetes.io/" $key) $value) }}{{ end }}

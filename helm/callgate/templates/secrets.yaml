@@ -18,6 +18,7 @@
 {{- if not $own.tenants -}}
   {{- $names := (include "callgate.layout" . | fromJson).names -}}
   {{- $tenants := list "helm-test" -}}
+  {{- if $access.api_keys }}{{ $tenants = append $tenants "default" }}{{ end -}}
   {{- $keys := concat (include "callgate.list" $access.admin_keys | fromJsonArray) (include "callgate.list" $access.api_keys | fromJsonArray) -}}
   {{- range $tenant := $access.tenants -}}
     {{- if has .name $tenants }}{{ fail (printf "the tenant name %s is taken" .name) }}{{ end -}}
@@ -32,7 +33,7 @@
     {{- end -}}
   {{- end -}}
   {{- $digests := list -}}
-  {{- range $keys }}{{ if kindIs "map" . }}{{ $digests = append $digests .digest }}{{ else }}{{ $digests = append $digests . }}{{ end }}{{ end -}}
+  {{- range $keys }}{{ if kindIs "map" . }}{{ $digests = append $digests (lower .digest) }}{{ else }}{{ $digests = append $digests (lower .) }}{{ end }}{{ end -}}
   {{- if ne (len $digests) (len (uniq $digests)) }}{{ fail "a key is there more than once" }}{{ end -}}
   {{- with $secrets.test -}}
     {{- $tester := dict "name" "helm-test" "keys" (list (printf "sha256:%s" (sha256sum .key))) "limits" (dict "requests_per_minute" 10) -}}
