@@ -1,4 +1,4 @@
-# Keys with underscores belong to Callgate's own configuration (docs/serving.md and
+# Keys with underscores belong to Callgate's own configuration (docs/configuration.md and
 # docs/tenants.md). Keys in camelCase belong to the chart (docs/kubernetes.md).
 
 # The models to serve. The engine is vllm unless a model says otherwise. For example:
@@ -32,7 +32,8 @@ capture: false
 # An OpenTelemetry collector for traces, such as http://collector:4318.
 otlp_endpoint: ""
 
-# The routers' settings. The default is replicas: {min: 2, max: 8}.
+# The routers' settings. The default is replicas: {min: 2, max: 8}. Your own `replicas` replaces
+# all of that, so give both min and max.
 # To allow calls from web pages, set cors: {allowed_origins: [...]}.
 router: {}
 # The name of a Secret with tls.crt and tls.key. If it is set, the routers serve HTTPS themselves.
@@ -44,7 +45,7 @@ images:
   router: {repository: callgate-router, tag: ""}
   engine: {repository: callgate-engine, tag: ""}
   pullPolicy: IfNotPresent
-  pullSecrets: []
+  pullSecrets: []  # Such as [{name: registry}].
 
 # head, routerPods and each of engineGroups also take these keys: nodeSelector, tolerations,
 # affinity, priorityClassName, runtimeClassName, schedulerName, serviceAccountName, labels,
@@ -61,7 +62,8 @@ head:
 routerPods:
   resources: {requests: {cpu: 1, memory: 4Gi}}
 
-# One group of engine pods for each kind of node. A model runs in the first group that it fits.
+# One group of engine pods for each kind of node. A model runs in the group that its key `group`
+# names, or else in the first that it fits.
 # Besides its name, a group takes these keys:
 #   gpusPerPod      Default: as many as the largest model needs, up to 8. Use 0 for CPU pods.
 #   accelerator     A name such as H100. A model with an accelerator_type runs only in a group
