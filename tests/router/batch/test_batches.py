@@ -1,14 +1,17 @@
 """`/v1/files` and `/v1/batches`, driven by the official SDK."""
 
+import asyncio
 import os
 import time
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
 
 import openai
 import pytest
 
+from callgate_deployments.engines.replay_engine import ReplayEngine
 from callgate_router.accounting import request_accounting
-from callgate_router.batch import validation
+from callgate_router.batch import job, validation
 from callgate_router.http import uploads
 from tests.support.batches import batch_line, ended, results, submit, wait_until
 from tests.support.databases import inspect, needs_postgresql, total
@@ -27,6 +30,46 @@ def client(replayed, tmp_path_factory):
     model = replayed | {"replay_step_ms": 5, "max_running_requests": 2}
     with router(model, **database, **access(a={}, b={})) as server:
         yield server.with_key("a")
+
+
+class Pause:
+    """Replies of more than ten tokens wait after the tenth, in their slots, until it `is_over`."""
+
+    def __init__(self):
+        self.waiting = 0  # How many have got that far.
+        self.is_over = False
+
+
+@pytest.fixture
+def pause(monkeypatch):
+    pause, generate = Pause(), ReplayEngine.generate
+
+    async def generate_with_pause(engine, generation, emit):
+        outputs = []
+        await generate(engine, generation, outputs.append)
+        for number, output in enumerate(outputs):
+            if number == 10:
+                pause.waiting += 1
+                while not pause.is_over:
+                    await asyncio.sleep(0.01)
+            emit(output)
+
+    monkeypatch.setattr(ReplayEngine, "generate", generate_with_pause)
+    yield pause
+    pause.is_over = True
+
+
+def interrupted_batch(client, pause, **fields):
+    """Run two lines of 40 tokens, one of which loses its slot to another tenant on the way."""
+    before = client.metric("callgate_preemptions_total")
+    lines = [batch_line(number, "#long", max_tokens=40, **fields) for number in range(2)]
+    batch = submit(client, lines)
+    wait_for(lambda: pause.waiting == 2)
+    assert client.with_key("b").chat(user("#hello")).status_code == 200
+    pause.is_over = True
+    batch = ended(client, batch)
+    assert client.metric("callgate_preemptions_total") == before + 1
+    return batch
 
 
 def counts(batch):
@@ -118,14 +161,16 @@ def test_input_past_a_limit_is_refused(client, monkeypatch):
 
 
 @pytest.mark.parametrize("ending", ["cancelled", "expired"])
-def test_a_batch_that_ends_early_keeps_its_answers_and_names_the_rest(client, ending):
+def test_a_batch_that_ends_early_keeps_its_answers_and_names_the_rest(client, ending, monkeypatch):
     lines = [batch_line("quick"), *(batch_line(number, "#long") for number in range(5))]
-    batch = submit(client, lines, completion_window="3s" if ending == "expired" else "24h")
+    batch = submit(client, lines, completion_window="1h")
     wait_until(client, batch, lambda now: now.request_counts.completed)
     if ending == "cancelled":
         with pytest.raises(openai.ConflictError, match="still reads this file"):
             client.sdk.files.delete(batch.input_file_id)
         assert client.sdk.batches.cancel(batch.id).status == "cancelling"
+    else:
+        monkeypatch.setattr(job, "now", lambda: datetime.now(UTC) + timedelta(hours=1))
     batch = ended(client, batch)
     assert counts(batch) == (ending, 6, 1, 5)
     assert {each["error"]["code"] for each in results(client, batch.error_file_id)} == {
@@ -134,46 +179,32 @@ def test_a_batch_that_ends_early_keeps_its_answers_and_names_the_rest(client, en
     assert client.metric("callgate_open_requests") == 0
 
 
-def test_a_batch_gives_up_its_slots_and_loses_no_token(client):
-    before = client.metric("callgate_preemptions_total")
-    batch = submit(client, [batch_line(number, "#long", max_tokens=400) for number in range(2)])
-    wait_for(lambda: client.metric("callgate_open_requests") == 2)
-    time.sleep(0.2)
-    assert client.with_key("b").chat(user("#hello")).status_code == 200
-    assert client.metric("callgate_preemptions_total") == before + 1
-    answers = [
-        each["response"]["body"] for each in results(client, ended(client, batch).output_file_id)
-    ]
-    assert [(each["choices"], each["usage"]) for each in answers] == [
-        (answers[0]["choices"], answers[0]["usage"])
-    ] * 2
+def test_a_batch_gives_up_its_slots_and_loses_no_token(client, pause):
+    batch = interrupted_batch(client, pause)
+    one, other = (each["response"]["body"] for each in results(client, batch.output_file_id))
+    assert (one["choices"], one["usage"]) == (other["choices"], other["usage"])
 
 
-def test_a_line_with_a_grammar_makes_way_too_and_counts_once(client):
-    before = total(client, "output_tokens", tenant="a"), client.metric("callgate_preemptions_total")
-    tools = [strict(each) for each in TOOLS]
-    batch = submit(
-        client, [batch_line(number, "#long", tools=tools, max_tokens=300) for number in range(2)]
-    )
-    wait_for(lambda: client.metric("callgate_open_requests") == 2)
-    while client.metric("callgate_preemptions_total") == before[1]:
-        time.sleep(0.2)
-        client.with_key("b").chat(user("#hello"))
-    assert counts(ended(client, batch)) == ("completed", 2, 2, 0)
-    assert total(client, "output_tokens", tenant="a") == before[0] + 600
+def test_a_line_with_a_grammar_makes_way_too_and_counts_once(client, pause):
+    before = total(client, "output_tokens", tenant="a")
+    batch = interrupted_batch(client, pause, tools=[strict(each) for each in TOOLS])
+    assert counts(batch) == ("completed", 2, 2, 0)
+    assert total(client, "output_tokens", tenant="a") == before + 2 * 40
 
 
 def test_priority_orders_a_tenants_waiting_requests(client):
-    def first_token_at(priority):
-        client.chat(user("#hello"), priority=priority).raise_for_status()
-        return time.monotonic()
+    def ended_at(stream):
+        stream.raise_for_status().read()
+        return datetime.fromisoformat(inspect(client, stream.headers["request-id"])["time"])
 
-    with ThreadPoolExecutor(3) as pool, client.stream(user("#long")):
+    with client.stream(user("#long")), ExitStack() as streams:
         with client.stream(user("#long")):
-            waiting = [pool.submit(first_token_at, priority) for priority in (5, -5, 0)]
-            wait_for(lambda: client.metric("callgate_open_requests") == 5)
-            time.sleep(0.3)
-        last, first, middle = (each.result() for each in waiting)
+            # A stream has its headers once it is in the queue.
+            waiting = [
+                streams.enter_context(client.stream(user("#hello"), priority=priority))
+                for priority in (5, -5, 0)
+            ]
+        last, first, middle = map(ended_at, waiting)
     assert first < middle < last
 
 
@@ -223,17 +254,22 @@ def test_a_batch_whose_results_are_the_last_files_that_fit_completes(
 
 
 @needs_postgresql
-def test_a_batch_outlives_its_router_and_the_database(replayed, in_postgresql, postgresql_server):
+def test_a_batch_outlives_its_router_and_the_database(
+    replayed, in_postgresql, postgresql_server, pause
+):
     model = replayed | {"replay_step_ms": 5, "max_running_requests": 2}
+    lines = [batch_line(number) for number in range(120)]
+    lines[60] = batch_line(60, "#long", max_tokens=40)  # The batch cannot end while this pauses.
     with router(model, **in_postgresql) as server:
-        batch = submit(server, [batch_line(number) for number in range(120)])
+        batch = submit(server, lines)
         wait_until(server, batch, lambda now: now.request_counts.completed)
     with router(model, **in_postgresql) as server:
         assert server.sdk.batches.retrieve(batch.id).status == "in_progress"
         wait_for(lambda: server.metric("callgate_open_requests"))
         with postgresql_server.down():
             wait_for(lambda: server.metric("callgate_database_up") == 0)
+            pause.is_over = True
         wait_for(lambda: total(server))
         answers = results(server, ended(server, batch).output_file_id)
         assert [each["custom_id"] for each in answers] == list(map(str, range(120)))
-        wait_for(lambda: (total(server), total(server, "output_tokens")) == (120, 120 * 9))
+        wait_for(lambda: (total(server), total(server, "output_tokens")) == (120, 119 * 9 + 40))
