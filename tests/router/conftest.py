@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from tests.support.databases import needs_postgresql, postgresql
@@ -20,6 +22,15 @@ SCRIPT = {
     "#inside": " so no.</think>Hi",
     "#long": "word " * 3000,
 }
+
+
+@pytest.fixture(autouse=True)
+def away_from_midnight():
+    """Wait out the last minute of a day in UTC, after which budgets and prompts' dates change."""
+    day_s = 24 * 3600
+    left_s = day_s - time.time() % day_s
+    if left_s < 60:
+        time.sleep(left_s)
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,7 @@
 """Anthropic's Messages API, with its own SDK."""
 
+import json
+
 import anthropic
 import pytest
 from anthropic.types import Message, RawMessageStreamEvent
@@ -123,7 +125,7 @@ def test_a_conversation_has_the_prompt_that_it_has_in_chat(watched, later, as_ch
     ]
     fields = {
         "system": system,
-        "tools": [*ANTHROPIC_TOOLS, {"type": "web_search_20250305", "name": "web_search"}],
+        "tools": [*ANTHROPIC_TOOLS, WEB_SEARCH],
         "thinking": {"type": "adaptive"},
         "output_config": {"effort": "high"},
         "metadata": {"user_id": "u"},
@@ -261,10 +263,20 @@ def test_keys_and_limits_have_anthropics_errors(replayed):
         assert error_type("a") == "rate_limit_error"
 
 
-def test_a_silent_stream_gets_pings_and_a_failure_is_an_event(replayed, monkeypatch):
+def test_a_silent_stream_gets_pings(replayed, monkeypatch):
     monkeypatch.setattr(reply_response, "SILENCE_CHECK_S", 0.05)
-    with router(replayed | {"replay_step_ms": 300}) as server:
-        assert "ping" in [event["type"] for event in events(server, "#hello", max_tokens=2)[1:]]
+    body = {"max_tokens": 99, "messages": user("#long"), "stream": True}
+    with (
+        router(replayed | {"replay_step_ms": 300}) as server,
+        server.http.stream("POST", "/v1/messages", json=body) as response,
+    ):
+        lines = response.iter_lines()
+        assert next(lines) == "event: message_start"
+        assert "event: ping" in lines
+        assert json.loads(next(lines).removeprefix("data: ")) == {"type": "ping"}
+
+
+def test_a_failure_is_an_event(replayed):
     with router(replayed, make_engine=Dying) as server:
         last = events(server, "Hi")[-1]
     assert last["error"] == {"type": "overloaded_error", "message": "The engine died."}

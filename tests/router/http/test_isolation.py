@@ -81,16 +81,20 @@ def test_a_client_that_falls_far_behind_is_dropped(replayed, monkeypatch):
         wait_for(lambda: server.metric("callgate_requests_total", **cancelled), 30)
 
 
-@pytest.mark.parametrize(
-    "sent", [b"", b"GET /health HTTP/1.1\r\n", b"GET /health HTTP/1.1\r\n\r\nGET /"]
-)
+@pytest.mark.parametrize("sent", [b"", b"GET /health HTTP/1.1\r\n"])
 def test_a_head_that_never_ends_loses_its_connection(server, monkeypatch, sent):
     monkeypatch.setattr(request_head, "HEAD_TIMEOUT_S", 0.1)
     with socket.create_connection(("127.0.0.1", server.port), timeout=10) as connection:
         connection.sendall(sent)
-        if b"\r\n\r\n" in sent:
-            assert connection.recv(12) == b"HTTP/1.1 200"
-            connection.sendall(b"more")
+        assert b"HTTP" not in connection.makefile("rb").read()
+
+
+def test_a_second_head_that_never_ends_loses_its_connection(server, monkeypatch):
+    with socket.create_connection(("127.0.0.1", server.port), timeout=10) as connection:
+        connection.sendall(b"GET /health HTTP/1.1\r\n\r\nGET /")
+        assert connection.recv(12) == b"HTTP/1.1 200"
+        monkeypatch.setattr(request_head, "HEAD_TIMEOUT_S", 0.1)
+        connection.sendall(b"more")
         assert b"HTTP" not in connection.makefile("rb").read()
 
 
@@ -115,9 +119,9 @@ def test_unfinished_bodies_count_against_their_own_tenant(
         with ExitStack() as abandoned:
             for _ in range(connections):
                 abandoned.enter_context(send_without_reading(server, " " * sent, 5000))
-            wait_for(lambda: limit in flood.chat(HELLO).text, 5)
+            wait_for(lambda: limit in flood.chat(HELLO).text)
             assert server.with_key("light").chat(HELLO).status_code == 200
-        wait_for(lambda: flood.chat(HELLO).status_code == 200, 5)
+        wait_for(lambda: flood.chat(HELLO).status_code == 200)
 
 
 def test_a_body_that_never_ends_is_a_408(server, monkeypatch):
@@ -127,10 +131,10 @@ def test_a_body_that_never_ends_is_a_408(server, monkeypatch):
 
 
 def test_the_body_of_a_refused_request_cannot_hold_its_connection(server, monkeypatch):
-    monkeypatch.setattr(request_head, "HEAD_TIMEOUT_S", 0.5)
     with socket.create_connection(("127.0.0.1", server.port), timeout=10) as connection:
         connection.sendall(b"POST /nowhere HTTP/1.1\r\nContent-Length: 1000\r\n\r\n")
         assert connection.recv(12) == b"HTTP/1.1 404"
+        monkeypatch.setattr(request_head, "HEAD_TIMEOUT_S", 0.1)
         connection.sendall(b"{")
         assert b"HTTP" not in connection.makefile("rb").read()
 
@@ -196,7 +200,7 @@ def test_a_reply_is_freed_without_the_garbage_collector(slowly_replayed, path, e
                 wait_for(lambda: server.metric("callgate_requests_total") > ended)
         wait_for(lambda: server.metric("callgate_requests_total") > ended)
         with suppress(AssertionError):
-            wait_for(lambda: not alive(), 3)
+            wait_for(lambda: not alive(), 10)
         assert alive() == []
     finally:
         gc.enable()

@@ -9,12 +9,13 @@ from tests.support.engines import Dying
 from tests.support.samples import user
 from tests.support.servers import router, wait_for
 
+ONE_SLOT = {"replay_step_ms": 50, "max_running_requests": 1}
+
 
 @pytest.fixture
 def one_slot(replayed):
-    """A server whose engine runs one request at a time."""
-    model = replayed | {"replay_step_ms": 50, "max_running_requests": 1, "queue_timeout_s": 2}
-    with router(model) as server:
+    """A server whose engine runs one request at a time. The queue gives up before #long ends."""
+    with router(replayed | ONE_SLOT | {"queue_timeout_s": 30}) as server:
         yield server
 
 
@@ -29,7 +30,7 @@ def test_a_client_that_stops_waiting_for_a_whole_reply_frees_the_engine(one_slot
     with pytest.raises(httpx.ReadTimeout):
         one_slot.http.post("/v1/chat/completions", json={"messages": user("#long")}, timeout=0.3)
     assert one_slot.choice(user("#hello"))["finish_reason"] == "stop"
-    assert one_slot.metric("callgate_open_requests") == 0
+    wait_for(lambda: one_slot.metric("callgate_open_requests") == 0)
 
 
 def test_a_stop_string_frees_the_engine(one_slot):
@@ -37,10 +38,11 @@ def test_a_stop_string_frees_the_engine(one_slot):
     assert one_slot.choice(user("#hello"))["finish_reason"] == "stop"
 
 
-def test_a_queued_stream_gets_comments_and_then_an_error(one_slot, monkeypatch):
+def test_a_queued_stream_gets_comments_and_then_an_error(replayed, monkeypatch):
     monkeypatch.setattr(reply_response, "SILENCE_CHECK_S", 0.2)
-    with one_slot.stream(user("#long")):
-        events = one_slot.chat(user("#hello"), stream=True).text.split("\n\n")
+    model = replayed | ONE_SLOT | {"queue_timeout_s": 2}
+    with router(model) as server, server.stream(user("#long")):
+        events = server.chat(user("#hello"), stream=True).text.split("\n\n")
     assert events[1] == ": waiting"
     assert events[-3].startswith('data: {"error":{"message":"The request waited 2 s')
 

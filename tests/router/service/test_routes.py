@@ -2,12 +2,12 @@
 
 import json
 from collections import Counter
+from contextlib import contextmanager
 
 import pytest
 
 from callgate_router.core.errors import no_replica
 from tests.support.engines import Watched
-from tests.support.models import GRANITE
 from tests.support.samples import ANTHROPIC_TOOLS, TOOLS, hermes, user, write_script
 from tests.support.servers import router, wait_for
 from tests.support.tenants import access, records
@@ -65,6 +65,15 @@ def server(replayed, tmp_path_factory):
 def served_by(response):
     assert response.status_code == 200, response.read()
     return response.headers["x-callgate-model"]
+
+
+@contextmanager
+def narrow_is_full(server, model):
+    """Hold the only slot of `narrow` with a request for `model`, and leave it free afterwards."""
+    with server.stream(user("#long"), model=model) as holding:
+        assert holding.status_code == 200
+        yield holding
+    wait_for(lambda: server.chat(user("#hello"), model="narrow", max_tokens=1).is_success)
 
 
 def test_a_conversation_stays_with_its_target_as_it_grows(server):
@@ -137,16 +146,18 @@ def test_streams_of_the_other_apis_fall_back_too(server):
 
 
 def test_a_full_queue_goes_to_the_first_fallback_that_can_take_the_request(server):
-    with server.stream(user("#long"), model="busy") as holding:
+    labels = {"route": "busy", "reason": "queue_full"}
+    before = server.metric("callgate_fallbacks_total", **labels)
+    with narrow_is_full(server, model="busy") as holding:
         assert served_by(holding) == "narrow"
         assert served_by(server.chat(user("#hello"), model="busy", stream=True)) == "short"
         assert served_by(server.chat(user(LONG + "#hello"), model="busy")) == "old"
         assert server.chat(user("#hello"), model="narrow").status_code == 503
-    assert server.metric("callgate_fallbacks_total", route="busy", reason="queue_full") == 2
+    assert server.metric("callgate_fallbacks_total", **labels) == before + 2
 
 
 def test_a_prompt_counts_once_against_the_limit_however_many_models_are_tried(server):
-    with server.stream(user("#long"), model="narrow"):
+    with narrow_is_full(server, model="narrow"):
         response = server.with_key("metered").chat(user(LONG + "#hello"), model="busy")
     assert served_by(response) == "old"
 
@@ -186,7 +197,7 @@ def test_output_that_has_gone_out_is_never_continued_by_another_model(replayed):
         return (spare if model.config.name == "spare" else LosesItsLastReplica()).around(model)
 
     routes = [{"name": "r", "targets": ["m"], "fallbacks": ["spare"]}]
-    models = [replayed, replayed | {"name": "spare", "model": GRANITE}]
+    models = [replayed, replayed | {"name": "spare"}]
     with router(*models, make_engine=make_engine, routes=routes) as server:
         *chunks, last = server.chunks(user("#hello"), model="r")
     assert (len(chunks) > 1, last["error"]["code"]) == (True, "engine_unavailable")

@@ -11,6 +11,8 @@ from callgate.cli import main
 from callgate_router.config.keys import key_digest
 from callgate_router.config.loading import load_config
 from callgate_router.core.errors import ConfigError
+from callgate_router.service import key_administration
+from callgate_router.tenants import directory
 from tests.support.databases import usage
 from tests.support.samples import user
 from tests.support.servers import router, wait_for
@@ -86,11 +88,13 @@ def test_a_key_in_a_file_has_a_name_and_expires(admin):
     }
 
 
-def test_an_issued_key_expires(admin):
-    body = {"tenant": "acme", "expires": time.time() + 2}
+def test_an_issued_key_expires(admin, monkeypatch):
+    body = {"tenant": "acme", "expires": time.time() + 3600}
     key = admin.http.post("/admin/keys", json=body).json()["key"]
     assert status(admin, key) == 200
-    wait_for(lambda: status(admin, key) == 401, 10)
+    for module in (directory, key_administration):
+        monkeypatch.setattr(module, "now", lambda: datetime.now(UTC) + timedelta(hours=1))
+    assert status(admin, key) == 401
     assert admin.http.get("/admin/keys").json()["data"][-1]["status"] == "expired"
 
 

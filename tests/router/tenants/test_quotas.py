@@ -3,6 +3,7 @@
 import asyncio
 import signal
 from contextlib import ExitStack
+from types import SimpleNamespace
 from unittest.mock import AsyncMock
 
 import openai
@@ -123,7 +124,8 @@ def test_use_drains_away_evenly(monkeypatch):
     limits = Limits(requests_per_minute=2)
     refused = []
     for second in (0, 1, 2, 29, 31, 32, 500, 500, 500):
-        monkeypatch.setattr(ledger.time, "monotonic", lambda second=second: second)
+        clock = SimpleNamespace(monotonic=lambda second=second: second)
+        monkeypatch.setattr(ledger, "time", clock)
         balance = local_ledger.apply("a", limits, Change(requests=1))
         refused.append(bool(balance.refused_by))
     assert refused == [False, False, True, True, False, True, False, False, True]
