@@ -102,18 +102,21 @@ def history(step=call_step, count=MIN_TURNS):
 @shared.each_template(renders_calls=True)
 def test_every_template_gives_the_same_prompts_step_by_step(name):
     builder = Builder(rendering.renderer(name))
+    tools = TOOLS if shared.analysis(name).shows_tools else []
     for seed, thinking in enumerate([None, None, Thinking(on=False)]):
         chance = random.Random(f"{name} {seed}")
         turns = history(count=6)
         if seed == 1:
             turns.insert(1, Turn("assistant", "How can I help?"))
+        first_length = len(turns)
         for number in range(100, 114):
             later = turns + random_step(chance, number)
             try:
-                builder.was_added(later, thinking=thinking)
+                builder.was_added(later, tools=tools, thinking=thinking)
             except RequestError:
                 continue
             turns = later
+        assert len(turns) > first_length, "the template refused every step"
 
 
 @pytest.fixture(scope="module")
