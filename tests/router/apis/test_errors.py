@@ -126,3 +126,9 @@ def test_a_response_does_not_repeat_more_than_a_stream_can_hold(server):
     response = server.http.post("/v1/responses", json=body)
     assert response.status_code == 400
     assert "`metadata`" in response.json()["error"]["message"]
+
+
+def test_a_model_that_generates_says_so_when_asked_to_embed(server):
+    error = server.http.post("/v1/embeddings", json={"model": "m", "input": "a"}).json()["error"]
+    assert error["code"] == "unsupported_task"
+    assert "Use /v1/chat/completions" in error["message"]

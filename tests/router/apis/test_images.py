@@ -198,12 +198,6 @@ def test_an_image_in_a_system_message_is_refused(seeing):
     assert "must be in a user's message" in seeing[0].chat(messages).json()["error"]["message"]
 
 
-def test_a_model_that_generates_says_so_when_asked_to_embed(server):
-    error = server.http.post("/v1/embeddings", json={"model": "m", "input": "a"}).json()["error"]
-    assert error["code"] == "unsupported_task"
-    assert "Use /v1/chat/completions" in error["message"]
-
-
 def test_images_work_without_a_server(keys, tmp_path):
     with LLM(**keys) as llm:
         tokens = llm.chat(showing(RED))["usage"]["prompt_tokens"]

@@ -2,6 +2,7 @@
 
 import json
 
+import openai
 import pytest
 from openai.types.responses import Response, ResponseStreamEvent
 from pydantic import TypeAdapter
@@ -278,3 +279,30 @@ def test_a_clients_search_for_tools_is_a_call_and_its_result_loads_them(watched)
     assert '{"name": "tool_search", "arguments": {"query": "sky"}}' in engine.prompt
     post(server, "#hello", previous_response_id=first["id"], tools=[search])
     assert engine.prompt.count("(In sky.) Run get_weather.") == 1
+
+
+def test_a_responses_input_can_be_counted_and_listed(server):
+    responses = server.sdk.responses
+    items = [
+        {"role": "user", "content": "Is it wet?"},
+        {"type": "function_call", "call_id": "c", "name": "get_time", "arguments": "{}"},
+        {"type": "function_call_output", "call_id": "c", "output": "#hello"},
+    ]
+    first = responses.create(model="m", input=items)
+    fields = {"model": "m", "input": "#hello", "previous_response_id": first.id}
+    second = responses.create(**fields)
+    assert responses.input_tokens.count(**fields).input_tokens == second.usage.input_tokens
+
+    listed = list(responses.input_items.list(second.id, order="asc", limit=2))
+    assert [item.type for item in listed[:3]] == [
+        "message",
+        "function_call",
+        "function_call_output",
+    ]
+    assert [item.content[0].text for item in listed[3:]] == [first.output_text, "#hello"]
+    assert list(responses.input_items.list(second.id)) == listed[::-1]
+    assert responses.create(model="m", input=listed).usage == second.usage
+    with pytest.raises(openai.NotFoundError):
+        responses.input_items.list("resp_none")
+    with pytest.raises(openai.BadRequestError, match="after"):
+        responses.input_items.list(second.id, after="in_none")

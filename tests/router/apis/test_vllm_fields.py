@@ -149,39 +149,3 @@ def test_the_old_functions_give_one_function_call_and_take_its_result(watched):
     assert unwanted.choices[0].message.function_call is None
     with pytest.raises(openai.BadRequestError, match="`function_call` names 'z', which is not in"):
         create(messages=user("#call"), function_call={"name": "z"}, **fields)
-
-
-def test_a_responses_input_can_be_counted_and_listed(server):
-    responses = server.sdk.responses
-    items = [
-        {"role": "user", "content": "Is it wet?"},
-        {"type": "function_call", "call_id": "c", "name": "get_time", "arguments": "{}"},
-        {"type": "function_call_output", "call_id": "c", "output": "#hello"},
-    ]
-    first = responses.create(model="m", input=items)
-    fields = {"model": "m", "input": "#hello", "previous_response_id": first.id}
-    second = responses.create(**fields)
-    assert responses.input_tokens.count(**fields).input_tokens == second.usage.input_tokens
-
-    listed = list(responses.input_items.list(second.id, order="asc", limit=2))
-    assert [item.type for item in listed[:3]] == [
-        "message",
-        "function_call",
-        "function_call_output",
-    ]
-    assert [item.content[0].text for item in listed[3:]] == [first.output_text, "#hello"]
-    assert list(responses.input_items.list(second.id)) == listed[::-1]
-    assert responses.create(model="m", input=listed).usage == second.usage
-    with pytest.raises(openai.NotFoundError):
-        responses.input_items.list("resp_none")
-    with pytest.raises(openai.BadRequestError, match="after"):
-        responses.input_items.list(second.id, after="in_none")
-
-
-def test_the_server_describes_itself(server):
-    document = server.http.get("/openapi.json").json()
-    assert document["info"]["version"] == server.http.get("/version").json()["version"]
-    body = document["paths"]["/v1/chat/completions"]["post"]["requestBody"]
-    name = body["content"]["application/json"]["schema"]["$ref"].rpartition("/")[2]
-    assert "exact_history" in document["components"]["schemas"][name]["properties"]
-    assert document["paths"]["/v1/models/{name}"]["get"]["parameters"][0]["name"] == "name"

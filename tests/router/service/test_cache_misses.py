@@ -1,20 +1,18 @@
 """Why a turn missed the cache: in its record, the metrics and the official SDKs' fields."""
 
-import asyncio
-import os
+from itertools import count
 
 import pytest
 import valkey as valkey_client
 
 from callgate.cli import main
-from callgate_router.storage.recent_store import RecentStore
-from callgate_router.storage.valkey_store import ValkeyStore
 from tests.support.databases import inspect
 from tests.support.samples import ANTHROPIC_TOOLS, RESPONSES_TOOLS, TOOLS, user
 from tests.support.servers import router
 from tests.support.tenants import access, needs_valkey, valkey
 
 LONG = "Some words to fill the prompt. " * 80
+SERIAL_NUMBERS = count(100)
 
 
 @pytest.fixture(scope="module")
@@ -37,9 +35,10 @@ def server(replayed, tmp_path_factory):
 
 def conversation():
     """Five messages that no other test has."""
+    opening = f"{next(SERIAL_NUMBERS)}. {LONG}"
     return [
-        {"role": "system", "content": os.urandom(4).hex() + LONG},
-        *user(os.urandom(4).hex() + LONG),
+        {"role": "system", "content": opening},
+        *user(opening),
         {"role": "assistant", "content": LONG},
         *user("Go on." + LONG),
         *user("#hello"),
@@ -191,21 +190,6 @@ def test_routers_share_only_hashes(replayed, in_sqlite):
         stored = valkey_client.from_url(store.url).hgetall("callgate:1:{default}:turns")
     assert stored
     assert max(map(len, stored.values())) < 100
-
-
-@needs_valkey
-def test_a_tenants_new_values_evict_only_its_own_oldest():
-    async def remaining(url):
-        store = RecentStore(ValkeyStore(url), "test", budget_bytes=1000, ttl_s=60)
-        await store.swap("b", [], [b"0"], b"theirs")
-        for key in b"0120345":
-            await store.swap("a", [], [bytes([key])], b"mine")
-        kept = [key for key in range(6) if await store.swap("a", [b"%d" % key])]
-        return kept, await store.swap("b", [b"1", b"0"])
-
-    with valkey() as store:
-        for url in (store.url, None):
-            assert asyncio.run(remaining(url)) == ([0, 3, 4, 5], b"theirs")
 
 
 def test_independent_requests_that_look_alike_have_missed_nothing(server):

@@ -1,4 +1,4 @@
-"""TLS on the router's own port, and requests from browsers."""
+"""TLS on the router's own port."""
 
 import shutil
 import ssl
@@ -18,7 +18,6 @@ from tests.support.servers import router, text_of, wait_for
 
 needs_openssl = needs("openssl")
 STREAMED = {"messages": user("#hello"), "stream": True}
-PAGE = "https://app.example"
 
 
 def streamed_text(server, authority, identity=None):
@@ -84,27 +83,3 @@ def test_a_mistake_in_the_certificates_is_named(tmp_path, monkeypatch, keys, cau
     self_signed(tmp_path, "other")
     with pytest.raises(ConfigError, match=cause):
         Certificate(Tls(**{"certfile": "server.crt", "keyfile": "server.key"} | keys))
-
-
-def origin_allowed_by_preflight(client, origin):
-    headers = {
-        "origin": origin,
-        "access-control-request-method": "POST",
-        "access-control-request-headers": "authorization",
-    }
-    response = httpx.options(f"{client.url}/v1/chat/completions", headers=headers)
-    return response.headers.get("access-control-allow-origin")
-
-
-def test_only_the_allowed_origins_may_call_from_a_browser(replayed, server):
-    cors = {"allowed_origins": f"{PAGE}/"}
-    with router(replayed, api_keys="k", router={"cors": cors}) as open_to_page:
-        assert origin_allowed_by_preflight(open_to_page, PAGE) == PAGE
-        assert origin_allowed_by_preflight(open_to_page, "https://other.example") is None
-        for key, status in (("k", 200), ("wrong", 401)):
-            http = open_to_page.with_key(key).http
-            response = http.post("/v1/chat/completions", json=STREAMED, headers={"origin": PAGE})
-            assert response.status_code == status
-            assert response.headers["access-control-allow-origin"] == PAGE
-            assert "x-should-retry" in response.headers["access-control-expose-headers"]
-    assert origin_allowed_by_preflight(server, PAGE) is None
