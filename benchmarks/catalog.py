@@ -14,9 +14,9 @@ from pathlib import Path
 from benchmarks.tables import median_and_range, print_heading, print_row
 from callgate_router.models.files import locate
 from tests.support.models import GRANITE
-from tests.support.rollout import listed, probe_length, status, wait_on_every_router
 from tests.support.samples import write_script
 from tests.support.servers import cluster, wait_for
+from tests.support.updates import listed, probe_length, status, wait_on_every_router
 
 RUNS = 3
 EDITS = 5

@@ -9,7 +9,8 @@ from tests.helm.chart import needs, render
 from tests.helm.kuberay import installed
 from tests.helm.pods import needs_namespaces
 from tests.support.models import GRANITE
-from tests.support.servers import forced_call, needs_vllm, streaming_meanwhile, wait_for
+from tests.support.servers import needs_vllm, wait_for
+from tests.support.traffic import forced_call, streaming_meanwhile
 
 pytestmark = [
     pytest.mark.slow,

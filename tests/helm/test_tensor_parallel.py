@@ -16,15 +16,8 @@ from tests.helm.chart import needs, render
 from tests.helm.kuberay import installed
 from tests.helm.pods import needs_namespaces
 from tests.support.models import GRANITE
-from tests.support.servers import (
-    forced_call,
-    long_stream,
-    needs_vllm,
-    samples,
-    streaming_meanwhile,
-    text_of,
-    wait_for,
-)
+from tests.support.servers import needs_vllm, samples, text_of, wait_for
+from tests.support.traffic import forced_call, long_stream, streaming_meanwhile
 
 pytestmark = [
     pytest.mark.slow,

@@ -13,7 +13,8 @@ from callgate_deployments.local.ports import free_ports
 from tests.helm.chart import needs, render
 from tests.support.models import SMALL
 from tests.support.nodes import nodes
-from tests.support.rollout import (
+from tests.support.servers import Client, wait_for
+from tests.support.updates import (
     ask,
     listed,
     marked_template,
@@ -24,7 +25,6 @@ from tests.support.rollout import (
     status,
     wait_on_every_router,
 )
-from tests.support.servers import Client, wait_for
 
 pytestmark = [pytest.mark.slow, needs("helm")]
 

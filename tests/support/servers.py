@@ -8,7 +8,6 @@ import sys
 import tempfile
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from importlib.util import find_spec
@@ -36,7 +35,6 @@ from callgate_router.replies.choice_builder import ChoiceBuilder
 from callgate_router.service.router import Router
 from callgate_router.tenants.tenant import ANYONE
 from tests.support.engines import LostOnce, OverTheChannel, local_engine
-from tests.support.samples import WEATHER, user
 
 FAKE_GPUS = Path(__file__).with_name("fake_gpus")  # For PYTHONPATH.
 HAS_VLLM = bool(find_spec("vllm"))
@@ -75,49 +73,6 @@ def samples(page, name, **labels):
         for sample in found
         if sample.name == name and labels.items() <= sample.labels.items()
     ]
-
-
-def forced_call(client):
-    """The name and the arguments of the call that the model must make."""
-    fields = {
-        "tools": [WEATHER],
-        "tool_choice": "required",
-        "parallel_tool_calls": False,
-        "temperature": 0,
-    }
-    choice = client.choice(user("What is the weather in Paris?"), max_tokens=100, **fields)
-    [call] = choice["message"]["tool_calls"]
-    assert choice["finish_reason"] == "tool_calls"
-    return call["function"]["name"], json.loads(call["function"]["arguments"])
-
-
-def long_stream(client, tokens):
-    return client.stream(
-        user("Count from 1 to 500."), max_tokens=tokens, ignore_eos=True, temperature=0
-    )
-
-
-@contextmanager
-def streaming_meanwhile(client):
-    """Run one stream after another, from before the block until after it. Each must end well."""
-    begun, enough = threading.Event(), threading.Event()
-
-    def stream():
-        while not enough.is_set():
-            with long_stream(client, 60) as response:
-                lines = response.iter_lines()
-                first = next(lines)
-                begun.set()
-                assert text_of([first, *lines])
-
-    with ThreadPoolExecutor(1) as pool:
-        streaming = pool.submit(stream)
-        try:
-            assert begun.wait(120)
-            yield
-        finally:
-            enough.set()
-        streaming.result()
 
 
 class Client:

@@ -16,7 +16,9 @@ from callgate.cli import main
 from tests.support.adapters import write_adapter
 from tests.support.models import SMALL, TINY_VISION
 from tests.support.pictures import circle, showing
-from tests.support.rollout import (
+from tests.support.samples import user, write_script
+from tests.support.servers import cluster, needs_vllm, samples, text_of, wait_for
+from tests.support.updates import (
     ask,
     listed,
     marked_template,
@@ -28,8 +30,6 @@ from tests.support.rollout import (
     steady_streams,
     wait_on_every_router,
 )
-from tests.support.samples import user, write_script
-from tests.support.servers import cluster, needs_vllm, samples, text_of, wait_for
 
 pytestmark = pytest.mark.slow
 

@@ -14,7 +14,8 @@ from callgate_deployments.local.ports import free_ports
 from tests.helm.chart import needs
 from tests.support.certificates import self_signed
 from tests.support.models import GRANITE, SMALL
-from tests.support.servers import FAKE_GPUS, cluster, forced_call, needs_vllm, samples, wait_for
+from tests.support.servers import FAKE_GPUS, cluster, needs_vllm, samples, wait_for
+from tests.support.traffic import forced_call
 
 pytestmark = [pytest.mark.slow, needs_vllm]
 

@@ -10,10 +10,10 @@ import pytest
 
 from tests.support.models import SMALL
 from tests.support.prompts import random_ids
-from tests.support.rollout import replicas_of, status
 from tests.support.samples import user, write_script
 from tests.support.servers import cluster, wait_for
 from tests.support.tenants import access, needs_valkey, usage_record, valkey
+from tests.support.updates import replicas_of, status
 
 pytestmark = [pytest.mark.slow, needs_valkey]
 
