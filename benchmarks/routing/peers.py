@@ -39,12 +39,8 @@ def serving(router):
             return
         if not _FOLDER.is_dir():
             raise SystemExit("First run `python -m benchmarks.routing install-peers`.")
-        [port] = free_ports(1)
-        if router.startswith("Ray"):
-            _start_ray(stack, folder, port)
-        else:
-            _start_proxy(stack, router, port)
-        client = Client(port)
+        is_ray = router.startswith("Ray")
+        client = Client(_start_ray(stack, folder) if is_ray else _start_proxy(stack, router))
         wait_for(client.healthy, 600)
         body = {"model": "m", "prompt": "ready", "max_tokens": 1, "stream": True}
         wait_for(lambda: client.http.post("/v1/completions", json=body).is_success)
@@ -64,17 +60,19 @@ def _start_callgate(stack, folder, routing):
     return server.url
 
 
-def _start_ray(stack, folder, port):
+def _start_ray(stack, folder):
+    [port] = free_ports(1)
     environment = private_environment(folder)
     paths = [str(Path(__file__).parents[2]), str(_FOLDER / "for-ray"), os.getenv("PYTHONPATH", "")]
     environment["PYTHONPATH"] = os.pathsep.join(paths)
     (folder / ".cache").symlink_to(Path.home() / ".cache")  # The tests' model is found by HOME.
     command = [sys.executable, "-m", "benchmarks.routing.ray_peer", port, folder]
     stack.enter_context(_running(command, environment))
+    return port
 
 
-def _start_proxy(stack, program, port):
-    metrics_port, *ports = free_ports(1 + REPLICAS)
+def _start_proxy(stack, program):
+    port, metrics_port, *ports = free_ports(2 + REPLICAS)
     stack.enter_context(_running([sys.executable, "-m", "benchmarks.routing.workers", *ports]))
     wait_for(Client(ports[-1]).healthy, 120)
     command = [_FOLDER / "bin" / program, *(["launch"] if program == "smg" else [])]
@@ -83,6 +81,7 @@ def _start_proxy(stack, program, port):
     command += ["--policy", "cache_aware", "--balance-abs-threshold", IMBALANCE]
     command += ["--worker-urls", *(f"http://127.0.0.1:{each}" for each in ports)]
     stack.enter_context(_running(command))
+    return port
 
 
 @contextmanager
