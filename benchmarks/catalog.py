@@ -42,6 +42,7 @@ def serving(model_count, routers):
 
         save()
         with cluster("--config", folder / "config") as server:
+            server.log_is_wanted = False
             wait_for(lambda: status(server)["routers"]["states"] == {"RUNNING": routers}, 200)
             yield server, config, save
 
