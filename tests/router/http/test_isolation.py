@@ -89,12 +89,22 @@ def test_a_head_that_never_ends_loses_its_connection(server, monkeypatch, sent):
         assert b"HTTP" not in connection.makefile("rb").read()
 
 
-def test_a_second_head_that_never_ends_loses_its_connection(server, monkeypatch):
+@pytest.mark.parametrize(
+    ("sent", "answer", "sent_later"),
+    [
+        (b"GET /health HTTP/1.1\r\n\r\nGET /", b"HTTP/1.1 200", b"more"),
+        (b"POST /nowhere HTTP/1.1\r\nContent-Length: 1000\r\n\r\n", b"HTTP/1.1 404", b"{"),
+    ],
+    ids=["a second head", "the body of a refused request"],
+)
+def test_what_never_ends_after_a_response_loses_its_connection(
+    server, monkeypatch, sent, answer, sent_later
+):
     with socket.create_connection(("127.0.0.1", server.port), timeout=10) as connection:
-        connection.sendall(b"GET /health HTTP/1.1\r\n\r\nGET /")
-        assert connection.recv(12) == b"HTTP/1.1 200"
+        connection.sendall(sent)
+        assert connection.recv(12) == answer
         monkeypatch.setattr(request_head, "HEAD_TIMEOUT_S", 0.1)
-        connection.sendall(b"more")
+        connection.sendall(sent_later)
         assert b"HTTP" not in connection.makefile("rb").read()
 
 
@@ -128,15 +138,6 @@ def test_a_body_that_never_ends_is_a_408(server, monkeypatch):
     monkeypatch.setattr(request_body, "BODY_TIMEOUT_S", 0.1)
     with send_without_reading(server, "{", 5000) as connection:
         assert connection.recv(12) == b"HTTP/1.1 408"
-
-
-def test_the_body_of_a_refused_request_cannot_hold_its_connection(server, monkeypatch):
-    with socket.create_connection(("127.0.0.1", server.port), timeout=10) as connection:
-        connection.sendall(b"POST /nowhere HTTP/1.1\r\nContent-Length: 1000\r\n\r\n")
-        assert connection.recv(12) == b"HTTP/1.1 404"
-        monkeypatch.setattr(request_head, "HEAD_TIMEOUT_S", 0.1)
-        connection.sendall(b"{")
-        assert b"HTTP" not in connection.makefile("rb").read()
 
 
 @pytest.mark.slow
