@@ -10,7 +10,7 @@ from callgate_router.core.errors import no_replica
 from tests.support.engines import Watched
 from tests.support.samples import ANTHROPIC_TOOLS, TOOLS, hermes, user, write_script
 from tests.support.servers import router, wait_for
-from tests.support.tenants import access, records
+from tests.support.tenants import access, usage_record
 
 # Granite's own template writes calls as JSON. This one writes a tag for each argument.
 TAGGED_TEMPLATE = """\
@@ -104,8 +104,8 @@ def test_a_tenant_may_use_a_routes_targets_only_through_it(server):
 
 def test_usage_and_metrics_name_the_route_and_the_model(server):
     response = server.with_key("limited").chat(user("#call"), model="split", tools=TOOLS)
-    model, id = served_by(response), response.headers["request-id"]
-    [record] = wait_for(lambda: [each for each in records(server.usage) if each["id"] == id])
+    model = served_by(response)
+    record = usage_record(server.usage, response)
     assert (record["route"], record["model"]) == ("split", model)
     labels = {"route": "split", "model": model, "tenant": "limited", "outcome": "valid"}
     wait_for(lambda: server.metric("callgate_tool_calls_total", **labels) == 1)
