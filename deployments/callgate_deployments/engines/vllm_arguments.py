@@ -25,6 +25,8 @@ from callgate_router.models.files import locate
 # These tokenizer modes change only how vLLM's own front end would build prompts. Its engine cannot
 # always load them, so it gets "hf" in their place.
 _FRONT_END_MODES = ("slow", "cohere")
+# The rest is for each process's CUDA context, which vLLM does not count.
+_USABLE_GPU_MEMORY = 0.92
 
 
 class _Parser(vllm_internals.FlexibleArgumentParser):  # type: ignore[misc]
@@ -132,6 +134,7 @@ def _from_model_keys(config: ModelConfig) -> dict[str, Any]:
         "pipeline_parallel_size": config.pipeline_parallel_size,
         "data_parallel_size": config.data_parallel_size,
         "distributed_executor_backend": _executor(config),
+        "gpu_memory_utilization": _share_of_gpu_memory(config),
     } | _adapter_defaults(config)
 
 
@@ -145,6 +148,13 @@ def _adapter_defaults(config: ModelConfig) -> dict[str, int]:
         "max_loras": min(4, in_memory) if isinstance(in_memory, int) else 4,
         "max_cpu_loras": max(16, in_a_step) if isinstance(in_a_step, int) else 16,
     }
+
+
+def _share_of_gpu_memory(config: ModelConfig) -> float | None:
+    """Ray does not enforce a fraction of a GPU, and by default vLLM takes all of its memory."""
+    if not config.gpus_per_worker or not config.shares_a_gpu:
+        return None
+    return round(_USABLE_GPU_MEMORY * config.gpus_per_worker, 4)
 
 
 def _executor(config: ModelConfig) -> str | None:

@@ -29,6 +29,7 @@ from callgate_deployments.serve.autoscaling import (
 from callgate_deployments.serve.engine_deployment import VERSION
 from callgate_deployments.serve.engine_logs import relayed_output
 from callgate_deployments.serve.garbage import collect_rarely
+from callgate_deployments.serve.shared_gpus import turn_to_load
 from callgate_router.accounting.logs import log_as_json
 from callgate_router.config.schema import ClusterConfig, ModelConfig
 from callgate_router.models.checkpoint import Checkpoint
@@ -147,7 +148,9 @@ def _load_engine(config: ModelConfig, is_prefiller: bool) -> LocalEngine:
         with relayed_output():
             chosen_class = engine_class(config)
             chosen_class.check_config(config)
-            return chosen_class(Checkpoint(config), is_prefiller)
+            checkpoint = Checkpoint(config)
+            with turn_to_load(config):
+                return chosen_class(checkpoint, is_prefiller)
     except Exception as error:
         # Serve would tell only its controller, and not the pod's log.
         logger.error("%s cannot be loaded: %s", config.name, error)

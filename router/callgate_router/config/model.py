@@ -154,6 +154,10 @@ class ModelConfig(Section):
         return self.tensor_parallel_size * self.pipeline_parallel_size * self.data_parallel_size
 
     @property
+    def shares_a_gpu(self) -> bool:
+        return 0 < (self.gpus_per_worker or 0) < 1
+
+    @property
     def has_ray_workers(self) -> bool:
         """Whether vLLM's workers are Ray actors, which can span nodes, or else child processes."""
         if not self.gpus_per_worker:

@@ -79,6 +79,23 @@ def test_engine_flags_reach_vllm_with_their_types():
 
 @needs_vllm
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("flags", "share"),
+    [
+        ("--gpus-per-worker 1", None),
+        ("--gpus-per-worker 0.25", 0.23),
+        ("--gpus-per-worker 0.25 --gpu-memory-utilization 0.4", 0.4),
+    ],
+)
+def test_a_fraction_of_a_gpu_limits_vllms_memory(flags, share):
+    from callgate_deployments.engines.vllm_arguments import vllm_arguments
+
+    model = model_of(f"{SMALL} --engine vllm {flags}")
+    assert vllm_arguments(model).gpu_memory_utilization == share
+
+
+@needs_vllm
+@pytest.mark.slow
 def test_every_switch_of_vllm_can_be_turned_on_and_off():
     from vllm import AsyncEngineArgs
     from vllm.utils.argparse_utils import FlexibleArgumentParser
