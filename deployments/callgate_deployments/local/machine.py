@@ -18,6 +18,7 @@ def check_gpus(config: Config) -> None:
     needed = sum(gpus_of_replica(model) * model.min_replicas for model in config.models)
     elastic = [model for model in config.models if not model.replicas.min]
     needed += max(map(gpus_of_replica, elastic), default=0)
+    needed = round(needed, 4)  # As floats, fractions that make one GPU can add up to a little more.
     if needed > (gpus := visible_gpu_count()):
         raise ConfigError(f"the models need {needed:g} GPUs, and this machine has {gpus}")
 

@@ -5,6 +5,7 @@ another engine took meanwhile as its own, and be left with too small a cache or 
 """
 
 import fcntl
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,10 +22,11 @@ def turn_to_load(config: ModelConfig) -> Iterator[None]:
         yield
         return
     context = ray.get_runtime_context()
-    gpu = "-".join(context.get_accelerator_ids()["GPU"])
+    [gpu] = context.get_accelerator_ids()["GPU"]
+    # This is shown with the engine's output. Serve would send a `print` to its own log file.
+    sys.stdout.write(
+        f"{config.name} shares GPU {gpu}, and loads when no other replica there does.\n"
+    )
     with Path(context.get_temp_dir(), f"callgate-gpu-{gpu}.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        try:
-            yield
-        finally:
-            fcntl.flock(lock, fcntl.LOCK_UN)  # Closing is not enough: forked processes have it too.
+        yield

@@ -155,7 +155,8 @@ class ModelConfig(Section):
 
     @property
     def shares_a_gpu(self) -> bool:
-        return 0 < (self.gpus_per_worker or 0) < 1
+        """Ray workers never do, since each reserves a whole GPU."""
+        return 0 < (self.gpus_per_worker or 0) < 1 and not self.has_ray_workers
 
     @property
     def has_ray_workers(self) -> bool:

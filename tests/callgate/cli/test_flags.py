@@ -84,6 +84,7 @@ def test_engine_flags_reach_vllm_with_their_types():
     [
         ("--gpus-per-worker 1", None),
         ("--gpus-per-worker 0.25", 0.23),
+        ("--gpus-per-worker 0.25 --distributed-executor-backend ray", None),
         ("--gpus-per-worker 0.25 --gpu-memory-utilization 0.4", 0.4),
     ],
 )

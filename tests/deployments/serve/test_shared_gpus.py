@@ -1,61 +1,42 @@
-import subprocess
-import threading
-from types import SimpleNamespace
+import fcntl
+import os
+import time
+from pathlib import Path
 
-import psutil
 import pytest
-import ray
 
-from callgate_deployments.serve.shared_gpus import turn_to_load
-from callgate_router.config.schema import ModelConfig
-
-
-@pytest.fixture
-def start_loading(monkeypatch, tmp_path):
-    """Start a replica on the given GPU. The result is an event, which is set once it may load."""
-
-    def context():
-        gpu = threading.current_thread().name
-        return SimpleNamespace(
-            get_accelerator_ids=lambda: {"GPU": [gpu]}, get_temp_dir=lambda: str(tmp_path)
-        )
-
-    def start(gpu, load=lambda: None):
-        def run():
-            with turn_to_load(ModelConfig(model="m", gpus_per_worker=0.5)):
-                has_turn.set()
-                load()
-
-        has_turn = threading.Event()
-        threading.Thread(target=run, name=gpu, daemon=True).start()
-        return has_turn
-
-    monkeypatch.setattr(ray, "get_runtime_context", context)
-    return start
+from callgate_deployments.local import machine
+from callgate_router.config.loading import parse_config
+from callgate_router.core.errors import ConfigError
+from tests.support.models import SMALL
+from tests.support.samples import user, write_script
+from tests.support.servers import FAKE_GPUS, cluster, wait_for
+from tests.support.updates import replicas_of
 
 
-def test_a_replica_waits_only_for_one_that_loads_onto_its_own_gpu(start_loading):
-    first_is_done = threading.Event()
-    assert start_loading("0", load=first_is_done.wait).wait(30)
-    second = start_loading("0")
-    assert start_loading("1").wait(30)
-    assert not second.wait(0.2)
-    first_is_done.set()
-    assert second.wait(30)
+def test_fractions_that_add_up_to_one_gpu_fit_it(monkeypatch):
+    def check(*fractions):
+        models = [{"model": f"m{each}", "gpus_per_worker": each} for each in fractions]
+        machine.check_gpus(parse_config({"models": models}))
+
+    monkeypatch.setattr(machine, "visible_gpu_count", lambda: 1)
+    check(0.2, 0.4, 0.3, 0.1)
+    with pytest.raises(ConfigError, match=r"need 1\.01 GPUs"):
+        check(0.2, 0.4, 0.3, 0.11)
 
 
-def test_a_forked_engine_core_does_not_keep_the_turn(start_loading, tmp_path):
-    cores, is_forked = [], threading.Event()
-
-    def fork_core():
-        [lock] = [file.fd for file in psutil.Process().open_files() if str(tmp_path) in file.path]
-        cores.append(subprocess.Popen(["sleep", "60"], pass_fds=[lock]))
-        is_forked.set()
-
-    start_loading("0", load=fork_core)
-    assert is_forked.wait(30)
-    try:
-        assert start_loading("0").wait(10)
-    finally:
-        cores[0].kill()
-        cores[0].wait()
+@pytest.mark.slow
+def test_a_replica_waits_while_another_loads_onto_its_gpu(tmp_path):
+    script = write_script(tmp_path / "script", {"": "Loaded."})
+    flags = ["--engine", "replay", "--replay", script, "--served-model-name", "m"]
+    one_gpu = os.environ | {"PYTHONPATH": str(FAKE_GPUS), "FAKE_GPUS": "1"}
+    with cluster(SMALL, *flags, "--gpus-per-worker", "0.5", env=one_gpu) as server:
+        [replica] = server.descendants(":engine-m")
+        [lock] = Path(server.descendants("raylet/raylet")[0].environ()["HOME"]).glob("*gpu-0.lock")
+        with lock.open() as another_replica:
+            fcntl.flock(another_replica, fcntl.LOCK_EX)
+            replica.kill()
+            wait_for(lambda: server.log.count("m shares GPU 0") == 2, 120)
+            time.sleep(5)  # A replay engine loads in less.
+            assert replicas_of(server, "m") == set()
+        assert server.choice(user("Hi"))["message"]["content"] == "Loaded."
