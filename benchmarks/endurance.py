@@ -1,4 +1,4 @@
-"""This benchmark looks for leaks. It prints a cluster's memory as it answers 100,000 requests.
+"""This benchmark looks for leaks. It prints a cluster's memory as it answers 300,000 requests.
 
 Some of the requests are refused and some are abandoned, since those end on paths of their own.
 Others have images or long conversations. They use an adapter and a route too, all are recorded in
@@ -20,7 +20,7 @@ from tests.support.samples import hermes, user
 from tests.support.servers import cluster
 from tests.support.tenants import access, valkey
 
-ROUNDS = 5
+ROUNDS = 15  # The router's cache of images is full after about nine.
 REQUESTS_PER_ROUND = 20_000
 CLIENTS = 64
 BATCH_LINES = 1000
