@@ -20,7 +20,7 @@ from tests.support.samples import hermes, user
 from tests.support.servers import cluster
 from tests.support.tenants import access, valkey
 
-ROUNDS = 15  # The router's cache of images is full after about nine.
+ROUNDS = 15  # The router's cache of images is full within eleven.
 REQUESTS_PER_ROUND = 20_000
 CLIENTS = 64
 BATCH_LINES = 1000
